@@ -1,0 +1,1 @@
+"""avpath: a path language for nested records, evaluated on Arrow arrays."""

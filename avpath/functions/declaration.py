@@ -1,0 +1,67 @@
+"""How a function is declared: once, with its types and the examples that are its docs and tests."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An argument as it is known before the run. A many-valued path is typed as an array."""
+
+    field: pa.Field
+    is_constant: bool = False  # a literal or a `$name`
+    value: Any = None  # the constant; a number with a fraction or exponent is a Decimal
+
+
+class ArgumentError(Exception):
+    """Raised while binding, for an argument that does not fit; the caret is put under it."""
+
+    def __init__(self, argument: Argument, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.argument = argument
+        self.message = message
+        self.hint = hint
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function bound to its arguments' types.
+
+    `kernel` takes one array for each argument in `inputs`, all of one length, and returns an array of that
+    length and of `field`'s type. Arguments left out of `inputs` are constants that binding has used up.
+    """
+
+    field: pa.Field
+    inputs: Sequence[Argument]
+    kernel: Callable[..., pa.Array]
+    can_fail: bool = False  # whether `kernel` may raise BadValuesError
+
+
+@dataclass(frozen=True)
+class Example:
+    expression: str
+    result: str  # as JSON text
+    record: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Function:
+    """`bind` takes one `Argument` per parameter; its signature and docstring are the reference page.
+
+    An `elementwise` function sees single values only. When its first argument is an array or many-valued,
+    it is applied to each element; when that is a union, to each branch.
+    """
+
+    name: str
+    bind: Callable[..., Call]
+    examples: Sequence[Example]
+    elementwise: bool = True
+
+
+def function(
+    *examples: Example, name: str | None = None, elementwise: bool = True
+) -> Callable[[Callable[..., Call]], Function]:
+    return lambda bind: Function(name or bind.__name__, bind, examples, elementwise)

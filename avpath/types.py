@@ -1,0 +1,125 @@
+"""How Avro's and JSON's types are held in Arrow.
+
+A type is a `pa.Field`: an Arrow type, whether it may be null, and metadata. These Arrow types occur, and no
+others: null, bool, int32, int64, float32, float64, decimal128, decimal256, string, binary, fixed_size_binary,
+date32, time32, time64, timestamp (in UTC, or local with no zone), struct, list, and map with string keys.
+
+Arrays may be slices. Whatever lies below a null parent means nothing: it may be null in a field that cannot
+be null, and a null list may span elements.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+# Details of the value's own type, which follow the value wherever a path takes it: the attributes of its
+# Avro type (name, namespace, doc, symbols, logicalType, ...). A schema holds its root record's.
+TYPE_DETAILS = b"avro.type"
+# Details of the place that holds the value, kept while the field stays what it was: the attributes of its
+# Avro field (doc, default, aliases, order, ...).
+FIELD_DETAILS = b"avro.field"
+UNION = b"avpath.union"
+UNION_TAG = "$tag"
+
+
+def details(field: pa.Field | pa.Schema, kind: bytes = TYPE_DETAILS) -> dict[str, Any]:
+    stored = (field.metadata or {}).get(kind)
+    return json.loads(stored) if stored else {}
+
+
+def with_details(field: pa.Field, values: Mapping[str, Any], kind: bytes = TYPE_DETAILS) -> pa.Field:
+    """`field` with its details of that kind replaced; empty `values` remove them."""
+    metadata = {key: value for key, value in (field.metadata or {}).items() if key != kind}
+    if values:
+        metadata[kind] = json.dumps(values).encode()
+    return field.with_metadata(metadata) if metadata else field.remove_metadata()
+
+
+def union_field(name: str, branches: Sequence[pa.Field], nullable: bool = True) -> pa.Field:
+    """A union of two or more uniquely named branches, none of which is null or a union.
+
+    It is a struct of a tag (the branch's index) and one child per branch, null unless the tag picks it.
+    A null value is a null struct.
+    """
+    children = [pa.field(UNION_TAG, pa.int16(), False), *(branch.with_nullable(True) for branch in branches)]
+    return pa.field(name, pa.struct(children), nullable, {UNION: b"1"})
+
+
+def is_union(field: pa.Field) -> bool:
+    return UNION in (field.metadata or {})
+
+
+def branches(field: pa.Field) -> list[pa.Field]:
+    return list(field.type)[1:]
+
+
+def is_record(field: pa.Field) -> bool:
+    return pa.types.is_struct(field.type) and not is_union(field)
+
+
+def is_array(field: pa.Field) -> bool:
+    return bool(pa.types.is_list(field.type))
+
+
+def is_map(field: pa.Field) -> bool:
+    return bool(pa.types.is_map(field.type))
+
+
+def is_enum(field: pa.Field) -> bool:
+    """An enum is a string whose details list its `symbols`."""
+    return pa.types.is_string(field.type) and "symbols" in details(field)
+
+
+def member(field: pa.Field) -> pa.Field:
+    """The type of an array's elements or of a map's values."""
+    return field.type.item_field if is_map(field) else field.type.value_field
+
+
+def with_member(field: pa.Field, new: pa.Field) -> pa.Field:
+    """The array or map `field`, holding `new` in place of its elements or values."""
+    if is_map(field):
+        return field.with_type(pa.map_(pa.string(), new.with_name("value")))
+    return field.with_type(pa.list_(new.with_name("item")))
+
+
+def root_field(schema: pa.Schema) -> pa.Field:
+    """The type of a whole record."""
+    return pa.field("", pa.struct(list(schema)), False, schema.metadata)
+
+
+def root_schema(field: pa.Field) -> pa.Schema:
+    return pa.schema(list(field.type), field.metadata)
+
+
+def describe(field: pa.Field) -> str:
+    """The type in the words that messages and declared schemas use, such as `array<string>`."""
+    kind = field.type
+    if is_union(field):
+        return " | ".join(describe(branch) for branch in branches(field))
+    if is_record(field):
+        return "record"
+    if is_array(field) or is_map(field):
+        return f"{'map' if is_map(field) else 'array'}<{describe(member(field))}>"
+    if is_enum(field):
+        return "enum"
+    if pa.types.is_decimal(kind):
+        return f"decimal({kind.precision}, {kind.scale})"
+    if pa.types.is_fixed_size_binary(kind):
+        return f"fixed({kind.byte_width})"
+    if pa.types.is_timestamp(kind):
+        return "timestamp" if kind.tz else "local_timestamp"
+    if pa.types.is_time(kind):
+        return "time"
+    return _NAMES.get(kind, str(kind))
+
+
+_NAMES = {
+    pa.bool_(): "boolean",
+    pa.int32(): "int",
+    pa.int64(): "long",
+    pa.float32(): "float",
+    pa.binary(): "bytes",
+    pa.date32(): "date",
+}

@@ -1,0 +1,1 @@
+"""refold restructures nested records."""

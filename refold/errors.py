@@ -1,0 +1,66 @@
+"""The two ways to fail: the pipeline is wrong (exit status 2), or the run failed (exit status 1)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+Keys = tuple[str | int, ...]
+
+
+class RefoldError(Exception):
+    exit_status = 1
+
+
+class RunError(RefoldError):
+    """The run failed. The message names the cause and the place."""
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+    column: int
+    source_line: str
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """Something wrong in a pipeline, a profile or a call."""
+
+    message: str
+    at: Keys = ()  # the keys that lead to it, from the settings of whatever reports it
+    hint: str | None = None
+    text: str | None = None  # the key or value at fault, when `position` points into it
+    position: int = 0
+    place: Place | None = None
+    cause: Exception | None = None
+
+    def under(self, *keys: str | int) -> "Mistake":
+        return replace(self, at=(*keys, *self.at))
+
+    def __str__(self) -> str:
+        if place := self.place:
+            lines = [f"{place.file}:{place.line}:{place.column}: {self.message}"]
+            lines += ["  " + place.source_line, "  " + " " * (place.column - 1) + "^"]
+        else:
+            lines = [f"{'.'.join(map(str, self.at))}: {self.message}" if self.at else self.message]
+            if self.text:
+                lines += ["  " + self.text, "  " + " " * self.position + "^"]
+        return "\n".join([*lines, "  " + self.hint] if self.hint else lines)
+
+
+class PipelineError(RefoldError):
+    """The pipeline or the call is wrong, and nothing was written."""
+
+    exit_status = 2
+
+    def __init__(self, mistakes: Iterable[Mistake]) -> None:
+        self.mistakes = list(mistakes)
+        super().__init__(self.mistakes)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.mistakes))
+
+
+def mistake(message: str, *at: str | int, hint: str | None = None) -> PipelineError:
+    """The error for a single mistake: `raise mistake("...", "how")`."""
+    return PipelineError([Mistake(message, at, hint)])

@@ -1,0 +1,1 @@
+"""Moving records through a plan."""

@@ -1,0 +1,1 @@
+"""Staging a run's outputs and committing them together."""

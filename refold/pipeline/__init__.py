@@ -1,0 +1,1 @@
+"""Pipeline files and run profiles, read and validated."""

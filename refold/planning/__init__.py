@@ -1,0 +1,1 @@
+"""From a validated pipeline to a plan with every schema bound."""

@@ -1,0 +1,1 @@
+"""The contracts that processors, connectors and engines implement."""

@@ -1,0 +1,65 @@
+"""The contract of a place that holds files."""
+
+from abc import abstractmethod
+from typing import BinaryIO, NamedTuple
+
+from pydantic import Field
+
+from refold.plugins.component import Component
+
+
+class Entry(NamedTuple):
+    path: str
+    is_folder: bool
+    size: int
+    modified: float
+
+
+class Connector(Component):
+    """A file system, registered under its URL scheme in the entry point group `refold.connectors`.
+
+    Its fields are the settings of a profile's connection. It connects on first use, serves several threads
+    and can be pickled. Paths are absolute, with `/`, and not URL-encoded. Failures are `OSError`s
+    (`FileNotFoundError`, `FileExistsError`, `PermissionError`, ...) that name the cause and hold no secret.
+    """
+
+    scheme: str = Field(default="file", description="Filled in from the URL.")
+    authority: str = Field(default="", description="Filled in from the URL.")
+
+    def url(self, path: str) -> str:
+        """How messages name `path`."""
+        return f"{self.scheme}://{self.authority}{path}"
+
+    def canonical(self, path: str) -> str:
+        """A name that is equal for two paths to the same file."""
+        return self.url(path)
+
+    @abstractmethod
+    def stat(self, path: str) -> Entry | None:
+        """None if nothing is there."""
+
+    @abstractmethod
+    def entries(self, folder: str) -> list[Entry]:
+        """What lies directly in `folder`, in any order."""
+
+    @abstractmethod
+    def read(self, path: str, start: int = 0) -> BinaryIO:
+        """A seekable stream at byte `start`. `read(n)` and `readinto` fall short only at the file's end."""
+
+    @abstractmethod
+    def create(self, path: str) -> BinaryIO:
+        """A stream into a new file, with missing folders made; `FileExistsError` if the name is taken.
+
+        The bytes are durable once `close` returns. Callers write under a staging name, then rename.
+        """
+
+    @abstractmethod
+    def rename(self, source: str, target: str, *, overwrite: bool) -> None:
+        """Move a file so that `target` is always wholly old or wholly new, with missing folders made.
+
+        Without `overwrite`, an existing target is a `FileExistsError`, also in a race.
+        """
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Remove a file or an empty folder. A missing one is no error; a folder with entries is."""

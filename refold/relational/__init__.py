@@ -1,0 +1,1 @@
+"""What the steps that see all rows of a key share."""

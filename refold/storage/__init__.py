@@ -1,0 +1,1 @@
+"""Finding the files that a path, glob or URL stands for."""
