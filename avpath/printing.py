@@ -1,0 +1,174 @@
+"""Values as text, a whole array at a time. Every spelling can be read back to the same value.
+
+JSON has no number for NaN or an infinity. They are spelled `NaN`, `Infinity` and `-Infinity`, as strings.
+"""
+
+import json
+from base64 import b64encode
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from avpath import types
+
+_NOT_FINITE = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_ZERO_FRACTIONS = {"ms": ".000", "us": ".000000", "ns": ".000000000"}
+_BACKSLASH = ord("\\")
+
+
+def scalar_text(array: pa.Array, field: pa.Field) -> pa.StringArray:
+    """Each value as plain text; null stays null. A record, array or map is given as JSON."""
+    kind = field.type
+    if types.is_union(field):
+        return _by_branch(array, [scalar_text(*pair) for pair in _branches(array, field)])
+    if pa.types.is_nested(kind):
+        return _json_or_null(array, field)
+    if pa.types.is_floating(kind):
+        return _float_text(array)
+    if pa.types.is_decimal(kind):
+        return _decimal_text(array)
+    if pa.types.is_temporal(kind):
+        return _temporal_text(array)
+    if pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind):
+        encoded = [value and b64encode(value) for value in array.to_pylist()]
+        return pa.array(encoded, pa.string())
+    return array.cast(pa.string())
+
+
+def json_text(array: pa.Array, field: pa.Field) -> pa.StringArray:
+    """Each value as compact JSON. A union is its bare value, and null is the text `null`."""
+    return _json_or_null(array, field).fill_null("null")
+
+
+def key_text(name: str) -> str:
+    """What stands before the value of a field."""
+    return json.dumps(name, ensure_ascii=False) + ":"
+
+
+def _json_or_null(array: pa.Array, field: pa.Field) -> pa.StringArray:
+    kind = field.type
+    if types.is_union(field):
+        return _by_branch(array, [_json_or_null(*pair) for pair in _branches(array, field)])
+    if types.is_record(field):
+        return _record_json(array, field)
+    if types.is_array(field) or types.is_map(field):
+        return _members_json(array, field)
+    if pa.types.is_string(kind):
+        return _quoted(array)
+    text = scalar_text(array, field)
+    if pa.types.is_floating(kind):
+        finite = pc.is_finite(array)
+        return pc.if_else(finite, text, _join('"', text, '"')) if finite.false_count else text
+    bare = pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind)
+    return text if bare else _join('"', text, '"')
+
+
+def _join(*parts: str | pa.Array) -> pa.StringArray:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _branches(array: pa.StructArray, field: pa.Field) -> list[tuple[pa.Array, pa.Field]]:
+    return list(zip(array.flatten()[1:], types.branches(field), strict=True))
+
+
+def _by_branch(array: pa.StructArray, texts: list[pa.StringArray]) -> pa.StringArray:
+    return pc.choose(pc.struct_field(array, types.UNION_TAG), *texts)
+
+
+def _record_json(array: pa.StructArray, field: pa.Field) -> pa.StringArray:
+    parts: list[str | pa.Array] = []
+    for index, child in enumerate(field.type):
+        parts += [("," if index else "") + key_text(child.name), json_text(array.field(index), child)]
+    opening = pc.if_else(array.is_valid(), "{", pa.scalar(None, pa.string()))
+    return _join(opening, *parts, "}")
+
+
+def _members_json(array: pa.ListArray, field: pa.Field) -> pa.StringArray:
+    if not len(array):
+        return pa.array([], pa.string())
+    offsets = array.offsets.to_numpy()
+    members = array.values[offsets[0] : offsets[-1]]
+    if types.is_map(field):
+        texts = _join(_quoted(members.field(0)), ":", json_text(members.field(1), types.member(field)))
+    else:
+        texts = json_text(members, types.member(field))
+    lists = pa.ListArray.from_arrays(offsets - offsets[0], texts, mask=array.is_null())
+    opening, closing = "{}" if types.is_map(field) else "[]"
+    return _join(opening, pc.binary_join(lists, ","), closing)
+
+
+def _quoted(text: pa.StringArray) -> pa.StringArray:
+    if not len(text):
+        return text
+    _, offsets, characters = text.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
+    codes = np.frombuffer(characters or b"", np.uint8)[start:end]
+    special = codes[(codes < ord(" ")) | (codes == ord('"')) | (codes == _BACKSLASH)]
+    # Descending order takes the backslash first, before other escapes add more of them.
+    for code in np.flatnonzero(np.bincount(special))[::-1]:
+        text = pc.replace_substring(text, chr(code), json.dumps(chr(code))[1:-1])
+    return _join('"', text, '"')
+
+
+def _float_text(array: pa.Array) -> pa.StringArray:
+    text = array.cast(pa.string())
+    values = array.to_numpy(zero_copy_only=False)
+    sizes = np.abs(values)
+    with np.errstate(invalid="ignore"):
+        whole = (sizes < 1e10) & (values == np.trunc(values))
+    if whole.any():
+        text = _join(text, pc.if_else(whole, ".0", ""))
+    # Arrow turns to exponents at ten digits, which hides such everyday numbers as times in milliseconds.
+    if (long := (sizes >= 1e10) & (sizes < 1e16)).any():
+        text = pc.replace_with_mask(text, long, pa.array(map(repr, values[long].tolist()), pa.string()))
+    if pc.is_finite(array).false_count:
+        for printed, spelling in _NOT_FINITE.items():
+            text = pc.if_else(pc.equal(text, printed), spelling, text)
+    return text
+
+
+def _decimal_text(array: pa.Array) -> pa.StringArray:
+    kind = array.type
+    if 0 <= kind.scale <= 6:  # beyond that, Arrow writes small values with an exponent
+        return array.cast(pa.string())
+    unscaled = pa.decimal128 if pa.types.is_decimal128(kind) else pa.decimal256
+    digits = array.view(unscaled(kind.precision, 0)).cast(pa.string())
+    if kind.scale < 0:
+        return pc.if_else(pc.equal(digits, "0"), digits, _join(digits, "0" * -kind.scale))
+    padded = pc.ascii_lpad(pc.ascii_ltrim(digits, "-"), kind.scale + 1, "0")
+    sign = pc.if_else(pc.starts_with(digits, "-"), "-", "")
+    return _join(sign, pc.binary_replace_slice(padded, -kind.scale, -kind.scale, "."))
+
+
+def _temporal_text(array: pa.Array) -> pa.StringArray:
+    kind = array.type
+    if pa.types.is_time(kind):
+        return _without_zero_fraction(_time_text(array), kind.unit)
+    if pa.types.is_date(kind):
+        return _calendar_text(array)
+    text = _without_zero_fraction(_calendar_text(array.view(pa.timestamp(kind.unit))), kind.unit)
+    return _join(text, "Z") if kind.tz else text
+
+
+def _time_text(array: pa.Array) -> pa.StringArray:
+    """Avro does not keep a time within the day. One outside it is given as its count and unit: `-1ms`."""
+    text = array.cast(pa.string())
+    outside = pc.starts_with(text, "<")
+    if not outside.true_count:
+        return text
+    counts = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    return pc.if_else(outside, _join(counts.cast(pa.string()), array.type.unit), text)
+
+
+def _calendar_text(array: pa.Array) -> pa.StringArray:
+    text = array.cast(pa.string())
+    far = pc.starts_with(text, "<").fill_null(False)  # Arrow gives up beyond the year 32767
+    if far.true_count:
+        moments = array.filter(far).to_numpy(zero_copy_only=False)
+        text = pc.replace_with_mask(text, far, pa.array(np.datetime_as_string(moments), pa.string()))
+    return pc.replace_substring(text, " ", "T") if pa.types.is_timestamp(array.type) else text
+
+
+def _without_zero_fraction(text: pa.StringArray, unit: str) -> pa.StringArray:
+    return pc.replace_substring(text, _ZERO_FRACTIONS[unit], "") if unit in _ZERO_FRACTIONS else text
