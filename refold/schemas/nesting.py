@@ -1,0 +1,59 @@
+"""Nested arrays taken apart and put together again, whatever their slicing and their nulls hide."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+
+def null_mask(array: pa.Array) -> pa.Array | None:
+    return array.is_null() if array.null_count else None
+
+
+def record_array(kind: pa.DataType, children: Sequence[pa.Array], like: pa.Array) -> pa.Array:
+    """Records of `children`, as many as `like` has rows and null where it is."""
+    valid = pc.invert(array_nulls).buffers()[1] if (array_nulls := null_mask(like)) is not None else None
+    return pa.Array.from_buffers(kind, len(like), [valid], children=list(children))
+
+
+def record_batch(schema: pa.Schema, columns: Sequence[pa.Array], rows: int) -> pa.RecordBatch:
+    """Unlike `pa.record_batch`, this keeps the number of rows when there are no columns."""
+    if columns:
+        return pa.RecordBatch.from_arrays(list(columns), schema=schema)
+    empty = pa.Array.from_buffers(pa.struct([]), rows, [None], children=[])
+    return pa.RecordBatch.from_struct_array(empty).replace_schema_metadata(schema.metadata)
+
+
+def members(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
+    """Offsets from 0, and the elements or map entries of the rows that are not null."""
+    if pa.types.is_map(array.type):
+        entries, buffers = array.values, array.buffers()[:2]
+        array = pa.Array.from_buffers(
+            pa.list_(entries.type), len(array), buffers, offset=array.offset, children=[entries]
+        )
+    offsets = np.zeros(len(array) + 1, np.int32)
+    np.cumsum(array.value_lengths().fill_null(0).to_numpy(), out=offsets[1:])
+    return offsets, array.flatten()
+
+
+def collection_array(
+    kind: pa.DataType, offsets: NDArray[np.int32], parts: Sequence[pa.Array], like: pa.Array
+) -> pa.Array:
+    """Arrays from their elements, or maps from their keys and values, null where `like` is."""
+    builder = pa.MapArray if pa.types.is_map(kind) else pa.ListArray
+    return builder.from_arrays(pa.array(offsets), *parts, type=kind, mask=null_mask(like))
+
+
+def rows_where(mask: pa.Array) -> NDArray[np.intp]:
+    return np.flatnonzero(mask.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def interleave(arrays: Sequence[pa.Array], choice: NDArray[np.integer[Any]]) -> pa.Array:
+    """For each row, the value of the array that `choice` numbers, or null if it is negative."""
+    rows = len(choice)
+    return pa.concat_arrays(arrays).take(
+        pa.array(choice.astype(np.int64) * rows + np.arange(rows), mask=choice < 0)
+    )
