@@ -1,0 +1,73 @@
+"""The names and the journal that a run leaves in an output, which readers must know as well."""
+
+import hashlib
+import os
+import re
+from typing import Literal
+
+from pydantic import ValidationError
+
+from refold.errors import RunError
+from refold.formats.endings import format_of
+from refold.plugins.component import Component
+from refold.storage.location import Location
+
+STAGING = ".refold-staging"
+_PART = re.compile(r"part-([0-9]{6,})\.\w+(\.\w+)?")
+_PARTITION = re.compile(r"[\w%~+-][\w.%~+-]*=[\w.%~+-]*", re.ASCII)
+
+
+def staging_folder(output: Location, single_file: bool) -> Location:
+    """Where runs keep their work on an output: beside a file, or inside a folder."""
+    if not single_file:
+        return output / STAGING
+    return output.parent / f"{STAGING}-{hashlib.sha256(os.fsencode(output.name)).hexdigest()[:16]}"
+
+
+def is_staging(name: str) -> bool:
+    return name.startswith(STAGING)
+
+
+def part_name(number: int, ending: str) -> str:
+    # Six digits: Hadoop and Spark write five, and their files must never pass for ours.
+    return f"part-{number:06}{ending}"
+
+
+def part_number(name: str) -> int | None:
+    """None unless refold would give a file this name."""
+    part = _PART.fullmatch(name)
+    return int(part[1]) if part and format_of(name) else None
+
+
+def is_partition(name: str) -> bool:
+    return bool(_PARTITION.fullmatch(name))
+
+
+def is_part(relative: str) -> bool:
+    """Whether refold would write this path inside an output folder."""
+    *folders, name = relative.split("/")
+    return part_number(name) is not None and all(map(is_partition, folders))
+
+
+class Journal(Component):
+    """What a commit does to one output."""
+
+    version: Literal[1]
+    replace: bool  # whether what the output held before goes
+    files: list[str]  # where the run's staged files go, in their order
+
+    @classmethod
+    def read(cls, location: Location) -> "Journal":
+        with location.connector.read(location.path) as stream:
+            text = stream.read()
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError:
+            raise unusable_journal(location, "it is damaged, or from a newer refold") from None
+
+
+def unusable_journal(location: Location, reason: str) -> RunError:
+    return RunError(
+        f"cannot complete the commit in {location}: {reason}\n"
+        f"to give that commit up, delete {location.parent} and write the output again"
+    )
