@@ -1,0 +1,124 @@
+"""What every remote connector needs: bounded retries, and a seekable stream made of range requests."""
+
+import errno
+import io
+import time
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Annotated, BinaryIO, TypeVar
+
+from pydantic import Field
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+Timeout = Annotated[float, Field(gt=0, le=86400, description="Seconds to wait for the server's next bytes.")]
+Retries = Annotated[int, Field(ge=0, le=20, description="How often a request that failed is tried again.")]
+
+# Yields the bytes from `start` up to `end` in pieces. It may stop early, or fail with a ConnectionError.
+Fetch = Callable[[int, int], Generator[bytes, None, None]]
+
+CONNECT_SECONDS = 2
+PIECE_BYTES = 1 << 20
+_LARGEST_RANGE = 256 << 20
+
+_Result = TypeVar("_Result")
+
+
+def retrying(retries: int, attempt: Callable[[], _Result]) -> _Result:
+    """The result of `attempt`, which is repeated after a growing pause if it raises a ConnectionError."""
+    for failures in range(retries):
+        try:
+            return attempt()
+        except ConnectionError:
+            time.sleep(min(0.25 * 2**failures, 10))
+    return attempt()
+
+
+def connection_failed(cause: str, url: str) -> ConnectionError:
+    return ConnectionError(errno.ECONNABORTED, cause, url)
+
+
+def changed_while_read(url: str) -> OSError:
+    return OSError(errno.ESTALE, "the file changed while it was being read", url)
+
+
+def open_ranges(fetch: Fetch, url: str, *, size: int, start: int, retries: int) -> BinaryIO:
+    """A stream that resumes where a connection broke."""
+    stream = io.BufferedReader(_RangeReader(fetch, url, size, retries), 64 << 10)
+    stream.seek(start)
+    return stream
+
+
+class _RangeReader(io.RawIOBase):
+    """Ranges start small after a seek and grow while reading goes on, so both kinds of reader are fast."""
+
+    def __init__(self, fetch: Fetch, url: str, size: int, retries: int) -> None:
+        self._fetch, self._url, self._size, self._retries = fetch, url, size, retries
+        self._position = 0
+        self._range_bytes = PIECE_BYTES
+        self._range_end = 0
+        self._pieces: Generator[bytes, None, None] | None = None
+        self._piece = memoryview(b"")
+        self._piece_start = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "cannot seek before the start of the file", self._url)
+        self._position = position
+        return position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        target = memoryview(buffer).cast("B")
+        if self._position >= self._size or not target:
+            return 0
+        if not self._piece_start <= self._position <= self._piece_end + PIECE_BYTES:
+            self._hang_up()
+            self._range_bytes = PIECE_BYTES
+        while not self._piece_start <= self._position < self._piece_end:
+            retrying(self._retries, lambda: self._next_piece(len(target)))
+        found = self._piece[self._position - self._piece_start :][: len(target)]
+        target[: len(found)] = found
+        self._position += len(found)
+        return len(found)
+
+    def readall(self) -> bytes:
+        rest = max(self._size - self._position, 0)
+        return b"".join(iter(lambda: self.read(min(rest, PIECE_BYTES)), b""))
+
+    def close(self) -> None:
+        self._hang_up()
+        super().close()
+
+    @property
+    def _piece_end(self) -> int:
+        return self._piece_start + len(self._piece)
+
+    def _next_piece(self, wanted: int) -> None:
+        if self._pieces is None:
+            self._range_end = min(self._position + max(wanted, self._range_bytes), self._size)
+            self._piece, self._piece_start = memoryview(b""), self._position
+            self._pieces = self._fetch(self._position, self._range_end)
+        pieces, self._pieces = self._pieces, None  # a failure leaves no request open
+        piece = next(pieces, None)
+        if piece is None:
+            raise connection_failed(
+                f"the server stopped at byte {self._piece_end} of {self._size}", self._url
+            )
+        self._piece, self._piece_start = memoryview(piece), self._piece_end
+        if self._piece_end < self._range_end:
+            self._pieces = pieces
+        else:
+            next(pieces, None)  # reading to the very end keeps the connection for the next request
+            self._range_bytes = min(self._range_bytes * 8, _LARGEST_RANGE)
+
+    def _hang_up(self) -> None:
+        if self._pieces is not None:
+            self._pieces.close()
+            self._pieces = None
