@@ -1,0 +1,179 @@
+"""Commits all the outputs of a run, or none of them."""
+
+import itertools
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Self
+
+from refold.errors import RunError
+from refold.formats.endings import COMPRESSION_ENDINGS
+from refold.output.conflicts import check_destinations
+from refold.output.destination import Destination
+from refold.output.lock import Lock
+from refold.output.outputs import DeviceOutput, Output, StagedOutput, is_device
+from refold.output.runs import new_run_name
+from refold.output.target import Target, remove_empty
+from refold.storage.location import File, Location
+from refold.storage.staging import Journal
+
+__all__ = ["Output", "Transaction", "check_destinations"]
+
+
+class Transaction:
+    """Use it in a `with` block: whatever is not committed by its end is removed."""
+
+    def __init__(self, inputs: Sequence[File]) -> None:
+        self._inputs = inputs
+        self._run = new_run_name()
+        self._outputs: list[Output] = []
+        self._targets: set[Target] = set()  # ours, and numbered ones that a killed run may have left
+        self._new_folders: list[Location] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for output in self._outputs:
+            output.close()
+        # Errors here would hide why the run ended, and the next run removes whatever stays.
+        with suppress(OSError, RunError):
+            if any(target.runs_with(".plan") or target.runs_with(".journal") for target in self._targets):
+                with Lock(self._targets):
+                    self._recover()
+        for target in self._targets:
+            with suppress(OSError, RunError):
+                target.discard(self._run)
+        remove_empty([*(target.staging for target in self._targets), *self._new_folders])
+
+    def open(self, destination: Destination) -> Output:
+        with destination.location.explaining("write"):
+            check_destinations([*(output.destination for output in self._outputs), destination], self._inputs)
+            if is_device(destination.location):
+                self._outputs.append(DeviceOutput(destination))
+            else:
+                self._outputs.append(StagedOutput(destination, self._choose_target(destination), self._run))
+        return self._outputs[-1]
+
+    def commit(self) -> list[list[Location]]:
+        """Returns the files written for each output, in the order of opening."""
+        staged = [output for output in self._outputs if isinstance(output, StagedOutput)]
+        # Devices come last: what they got cannot be taken back.
+        for output in sorted(self._outputs, key=lambda output: output not in staged):
+            with output.destination.location.explaining("write"):
+                output.finish()
+        while outrun := self._try_commit(staged):
+            for output in outrun:
+                with output.destination.location.explaining("write"):
+                    output.move_to(self._choose_target(output.destination))
+        return [output.files for output in self._outputs]
+
+    def _choose_target(self, destination: Destination) -> Target:
+        target = Target.at(destination.location, destination.single_file)
+        if destination.layout.mode == "create":
+            target = next(self._free_targets(destination))
+        elif (entry := target.location.stat()) and entry.is_folder == target.single_file:
+            found, wanted = ("folder", "false") if entry.is_folder else ("file", "true")
+            raise RunError(
+                f"cannot write {destination.location}: it is a {found}\n"
+                f"write to another path, or set `single_file: {wanted}`"
+            )
+        folder = target.folder
+        while folder != folder.parent and not folder.stat():
+            self._new_folders.append(folder)
+            folder = folder.parent
+        self._targets.add(target)
+        target.create(f"{self._run}.open").close()  # fails now if we may not write here
+        if target.leftovers():  # they may be what fills the disk
+            with Lock([target]):
+                target.remove(target.leftovers())
+        return target
+
+    def _free_targets(self, destination: Destination) -> Iterator[Target]:
+        for location in _numbered(destination.location, destination.single_file):
+            target = Target.at(location, destination.single_file)
+            if target.is_free():
+                yield target
+            elif target.staging.stat():
+                self._targets.add(target)
+
+    def _try_commit(self, outputs: list[StagedOutput]) -> list[StagedOutput]:
+        """Commits, unless another run has taken the names of some `create` outputs: those are returned."""
+        with Lock(self._targets) as lock:
+            self._recover()
+            outrun = [output for output in outputs if _has_lost_its_name(output)]
+            if outrun:
+                return outrun
+            journals: dict[Target, Journal] = {}
+            for output in outputs:
+                with output.destination.location.explaining("write"):
+                    journal = output.plan()
+                if output.target in journals:
+                    raise RunError(f"cannot write {output.target.location}: two outputs chose this name")
+                if journal:
+                    journals[output.target] = journal
+            lock.verify()
+            self._publish(journals)
+        return []
+
+    def _publish(self, journals: dict[Target, Journal]) -> None:
+        if all(target.single_file for target in journals) and len(journals) == 1:
+            [(target, journal)] = journals.items()
+            with target.location.explaining("write"):
+                return target.apply(self._run, journal)
+        for target, journal in journals.items():
+            with target.location.explaining("write"):
+                target.write_plan(self._run, journal)
+        confirmed = False
+        try:
+            for target in journals:
+                with target.location.explaining("write"):
+                    target.confirm_plan(self._run)
+                confirmed = True
+            for target, journal in journals.items():
+                with target.location.explaining("write"):
+                    target.apply(self._run, journal)
+                    target.remove([f"{self._run}.journal"])
+        except RunError as error:
+            if not confirmed:
+                raise
+            raise RunError(
+                f"{error}\nthe results are kept, and in place after the next run at the latest"
+            ) from error
+        return None
+
+    def _recover(self) -> None:
+        """Ends every commit that was cut short. One journal, in any output, decides it for all of them."""
+        decided = set()
+        for target in self._targets:
+            with target.location.explaining("write"):
+                decided.update(target.runs_with(".journal"))
+        for target in self._targets:
+            with target.location.explaining("write"):
+                for run in target.runs_with(".plan"):
+                    if run in decided:
+                        target.confirm_plan(run)
+                    else:
+                        target.remove([f"{run}.plan"])
+        for target in self._targets:
+            with target.location.explaining("complete an earlier commit to"):
+                for run in target.runs_with(".journal"):
+                    target.complete(run)
+                    target.discard(run)
+                target.remove(target.leftovers())
+
+
+def _has_lost_its_name(output: StagedOutput) -> bool:
+    with output.target.location.explaining("write"):
+        return output.destination.layout.mode == "create" and not output.target.is_free()
+
+
+def _numbered(location: Location, single_file: bool) -> Iterator[Location]:
+    """`out.csv.gz`, `out_1.csv.gz`, `out_2.csv.gz`, ..."""
+    stem, ending = posixpath.splitext(location.name) if single_file else (location.name, "")
+    if ending.lower() in COMPRESSION_ENDINGS:
+        stem, format_ending = posixpath.splitext(stem)
+        ending = format_ending + ending
+    yield location
+    for number in itertools.count(1):
+        yield location.parent / f"{stem}_{number}{ending}"
