@@ -1,5 +1,7 @@
 """What a step is given to bind itself with, and the types of the settings that hold avpath."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,13 +13,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 import avpath
 from refold.errors import Mistake, PipelineError
+from refold.plugins.component import Filled
+from refold.plugins.component import one_or_list as one_or_list
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-class Filled(str):
-    """A setting that `${name}` was filled into."""
 
 
 def _refuse_filled(value: Any) -> Any:
@@ -29,11 +29,6 @@ def _refuse_filled(value: Any) -> Any:
 def _well_formed(text: str) -> str:
     avpath.check_syntax(text)
     return text
-
-
-def one_or_list(value: Any) -> Any:
-    """For `BeforeValidator`: lets a list setting be given as its only item."""
-    return value if isinstance(value, list | tuple) else [value]
 
 
 # Code, such as a query, which no parameter's value may become part of.

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
@@ -15,6 +15,15 @@ class Component(BaseModel):
     """Values from a file arrive as text, so give each field its real type and a description."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, populate_by_name=True)
+
+
+class Filled(str):
+    """A setting that `${name}` was filled into."""
+
+
+def one_or_list(value: Any) -> Any:
+    """For `BeforeValidator`: lets a list setting be given as its only item."""
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _must_be_reference(text: str) -> str:

@@ -8,6 +8,7 @@ from avpath.errors import did_you_mean
 from refold.errors import mistake
 
 Kind = Literal["processors", "connectors", "engines"]
+KINDS: tuple[Kind, ...] = ("processors", "connectors", "engines")
 _NOUNS = {"processors": "step", "connectors": "URL scheme", "engines": "engine"}
 
 

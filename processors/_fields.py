@@ -1,0 +1,47 @@
+"""What the steps that rearrange fields share."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+import pyarrow as pa
+from pydantic import AfterValidator
+
+from avpath.needs import Route
+from avpath.reshape import Column
+from refold.errors import Mistake, PipelineError
+from refold.plugins.binding import Binding
+
+
+def _not_a_path(name: str) -> str:
+    if name.startswith(".") or not name:
+        raise ValueError("give the new name alone, with no dot before it; `field_selector` moves fields")
+    return name
+
+
+NewName = Annotated[str, AfterValidator(_not_a_path)]
+
+
+def routes_of(text: str, schema: pa.Schema, binding: Binding, *at: str | int) -> list[Route]:
+    """The fields that a path names. They need not share a type."""
+    with binding.at(*at):
+        return binding.path(text, schema).routes()
+
+
+def renamed(route: Route, columns: Sequence[Column], names: Mapping[Route, str]) -> list[Column]:
+    return [
+        column._replace(
+            field=column.field.with_name(names.get((*route, column.field.name), column.field.name))
+        )
+        for column in columns
+    ]
+
+
+def without_clash(route: Route, columns: list[Column], hint: str, *at: str) -> list[Column]:
+    counts = Counter(column.field.name for column in columns)
+    place = f" in {'.' + '.'.join(route)}" if route else ""
+    if clashes := [name for name, count in counts.items() if count > 1]:
+        raise PipelineError(
+            Mistake(f"two fields{place} would be named {name!r}", at, hint) for name in clashes
+        )
+    return columns

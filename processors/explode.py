@@ -1,0 +1,113 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import Field
+
+from avpath import types
+from avpath.needs import Needs, Route
+from avpath.reshape import Column, field_at, make_records, reshape, to_batch
+from refold.errors import mistake
+from refold.plugins.binding import Binding, PathText
+from refold.plugins.processor import Processor, Rows, RowStep
+
+from ._fields import NewName, routes_of, without_clash
+
+
+class Explode(Processor):
+    """Gives one record for each element of an array, with the element in the array's place.
+
+    A map gives one record for each entry, as `key` and `value`. An empty or null array keeps its record,
+    with null in its place.
+    """
+
+    shorthand = "path"
+    example = "explode: .devices"
+
+    path: PathText = Field(description="The array or map. Only records may lie above it.")
+    drop_empty: bool = Field(default=False, description="Leave out the records that have no element.")
+    position: NewName | None = Field(default=None, description="A new field for the element's index, from 0.")
+
+    def bind(self, schema: pa.Schema, binding: Binding) -> RowStep:
+        route = self._route(schema, binding)
+        collection = field_at(schema, route)
+        element = _element_of(collection).with_name(collection.name)
+        new_fields = [element.with_nullable(element.nullable or not self.drop_empty)]
+        if self.position:
+            new_fields.append(pa.field(self.position, pa.int64(), not self.drop_empty))
+
+        def arrange(at: Route, columns: list[Column]) -> list[Column]:
+            arranged: list[Column] = []
+            for old in columns:
+                is_exploded = (*at, old.field.name) == route
+                arranged += [old._replace(field=field) for field in new_fields] if is_exploded else [old]
+            return without_clash(at, arranged, "pick another name", "position")
+
+        result = reshape(schema, [route[:-1]], arrange).schema
+
+        def apply(batch: pa.RecordBatch) -> Rows:
+            records = batch.to_struct_array()
+            rows, values = self._open(pc.struct_field(records, list(route)), element)
+            return Rows(
+                to_batch(_spread(records, types.root_field(result), route, rows, values), result), rows
+            )
+
+        def needs(wanted: Needs) -> Needs:
+            reads_inside = types.is_array(collection) and any(need[: len(route)] == route for need in wanted)
+            return wanted if reads_inside else wanted | {route}
+
+        return RowStep(result, apply, needs)
+
+    def _route(self, schema: pa.Schema, binding: Binding) -> Route:
+        route, *others = routes_of(self.path, schema, binding, "path")
+        if others or not route:
+            raise mistake("the path must name one array", "path")
+        for length in range(1, len(route)):
+            if not types.is_record(field_at(schema, route[:length])):
+                outer = "." + ".".join(route[:length])
+                raise mistake(f"this array lies inside {outer}", "path", hint=f"explode {outer} first")
+        field = field_at(schema, route)
+        if not (types.is_array(field) or types.is_map(field) or pa.types.is_null(field.type)):
+            raise mistake(f"only an array or a map can be exploded, not {types.describe(field)}", "path")
+        return route
+
+    def _open(self, collections: pa.Array, element: pa.Field) -> tuple[NDArray[np.int64], list[pa.Array]]:
+        """For each new row, its old row; and the arrays of the new fields."""
+        if pa.types.is_null(collections.type):
+            collections = pa.nulls(len(collections), pa.list_(pa.null()))
+        offsets = collections.offsets.to_numpy() if len(collections) else np.zeros(1, np.int32)
+        lengths = np.diff(offsets) * collections.is_valid().to_numpy(zero_copy_only=False)
+        repeats = lengths if self.drop_empty else np.maximum(lengths, 1)
+        rows = np.repeat(np.arange(len(collections)), repeats)
+        positions = np.arange(len(rows)) - (np.cumsum(repeats) - repeats)[rows]
+        absent = None if repeats is lengths or lengths.all() else (lengths == 0)[rows]
+        if absent is None and offsets[-1] - offsets[0] == len(rows):
+            values = collections.values[offsets[0] : offsets[-1]]
+        else:
+            values = collections.values.take(pa.array(offsets[rows] + positions, mask=absent))
+        if pa.types.is_map(collections.type):
+            values = make_records(element, [values.field(0), values.field(1)], values)
+        return rows, [values, pa.array(positions, mask=absent)] if self.position else [values]
+
+
+def _element_of(collection: pa.Field) -> pa.Field:
+    if types.is_map(collection):
+        entry = [pa.field("key", pa.string(), False), types.member(collection).with_name("value")]
+        return pa.field("", pa.struct(entry), False)
+    return types.member(collection) if types.is_array(collection) else collection
+
+
+def _spread(
+    records: pa.Array, result: pa.Field, route: Route, rows: NDArray[np.int64], values: list[pa.Array]
+) -> pa.Array:
+    """The records repeated as `rows` says, with `values` in place of the field at `route`."""
+    children: list[pa.Array] = []
+    for index, child in enumerate(records.type):
+        if child.name != route[0]:
+            children.append(records.field(index).take(rows))
+        elif len(route) > 1:
+            children.append(_spread(records.field(index), result.type.field(index), route[1:], rows, values))
+        else:
+            children += values
+    mask = records.is_null().take(rows) if records.null_count else None
+    return pa.StructArray.from_arrays(children, fields=list(result.type), mask=mask)

@@ -1,0 +1,139 @@
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import pyarrow as pa
+from pydantic import AfterValidator, Discriminator, Field, Tag
+
+import avpath
+from avpath.needs import NOTHING, Route
+from avpath.reshape import Column, reshape
+from refold.errors import mistake
+from refold.plugins.binding import Binding, ExpressionText, PathText
+from refold.plugins.processor import Processor, RowStep
+
+from ._fields import NewName, renamed, routes_of, without_clash
+
+_OUTPUT_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+Layout = dict[str, "Layout | avpath.Expression"]
+
+
+def _valid_name(name: str) -> str:
+    if not _OUTPUT_NAME.fullmatch(name):
+        advice = (
+            "the name comes first, as in `city: .address.city`" if name[:1] == "." else "`rename` takes any"
+        )
+        raise ValueError(f"an output name is letters, digits and _, with dots to nest; {advice}")
+    return name
+
+
+def _shape(value: Any) -> str:
+    return "[mapping]" if isinstance(value, Mapping) else "[list]" if isinstance(value, list) else "[text]"
+
+
+Ticked = Annotated[
+    Annotated[PathText, Tag("[text]")] | Annotated[dict[PathText, NewName], Tag("[mapping]")],
+    Discriminator(_shape, custom_error_type="shape", custom_error_message="expected a path, or `path: name`"),
+]
+Selectors = Annotated[
+    Annotated[dict[Annotated[str, AfterValidator(_valid_name)], ExpressionText], Tag("[mapping]")]
+    | Annotated[list[Ticked], Tag("[list]")],
+    Discriminator(
+        _shape,
+        custom_error_type="shape",
+        custom_error_message="expected `name: path` lines, or a list of paths",
+    ),
+]
+
+
+class FieldSelector(Processor):
+    """Builds each record anew from the listed fields. Every record gives one, also where nothing matches.
+
+    `name: expression` lines move and compute fields, and a dotted name such as `geo.city` nests. A list of
+    paths (simple mode) keeps those fields where they are; an item `path: name` also renames its field.
+    """
+
+    shorthand = "fields"
+    only_shorthand = True
+    example = (
+        "field_selector:\n  identifier: .id\n  geo.country: .location[0].country\n"
+        '  other_devices: .devices[*]{.name == "other"}.ip'
+    )
+
+    fields: Selectors = Field(description="Output name: expression, or a list of the paths to keep.")
+
+    def bind(self, schema: pa.Schema, binding: Binding) -> RowStep:
+        if not self.fields:
+            raise mistake("select at least one field", "fields")
+        if isinstance(self.fields, dict):
+            return _advanced(self.fields, schema, binding)
+        return _simple(self.fields, schema, binding)
+
+
+def _advanced(rows: dict[str, str], schema: pa.Schema, binding: Binding) -> RowStep:
+    layout: Layout = {}
+
+    def place(name: str) -> avpath.Expression:
+        *parents, last = name.split(".")
+        for length in range(1, len(parents) + 1):
+            if (parent := ".".join(parents[:length])) in rows:
+                raise mistake(
+                    f"{parent!r} cannot be both a field and the record that holds {name!r}", "fields", name
+                )
+        level: Any = layout
+        for parent in parents:
+            level = level.setdefault(parent, {})
+        expression = level[last] = binding.expression(rows[name], schema, "fields", name)
+        return expression
+
+    expressions = binding.each(rows, place)
+    result = pa.schema(_fields(layout), schema.metadata)
+    needs = NOTHING.union(*(expression.needs for expression in expressions))
+    return RowStep(
+        result,
+        lambda batch: pa.RecordBatch.from_arrays(_arrays(layout, list(result), batch), schema=result),
+        lambda _: needs,
+        any(expression.can_fail for expression in expressions),
+    )
+
+
+def _fields(layout: Layout) -> list[pa.Field]:
+    return [
+        pa.field(name, pa.struct(_fields(part)), False)
+        if isinstance(part, dict)
+        else part.field.with_name(name)
+        for name, part in layout.items()
+    ]
+
+
+def _arrays(layout: Layout, fields: list[pa.Field], batch: pa.RecordBatch) -> list[pa.Array]:
+    return [
+        pa.StructArray.from_arrays(_arrays(part, list(field.type), batch), fields=list(field.type))
+        if isinstance(part, dict)
+        else part.evaluate(batch)
+        for part, field in zip(layout.values(), fields, strict=True)
+    ]
+
+
+def _simple(items: list[str | dict[str, str]], schema: pa.Schema, binding: Binding) -> RowStep:
+    ticked: set[Route] = set()
+    names: dict[Route, str] = {}
+
+    def tick(index: int) -> None:
+        item = items[index]
+        for path, name in item.items() if isinstance(item, dict) else [(item, None)]:
+            routes = routes_of(path, schema, binding, "fields", index, path)
+            ticked.update(routes)
+            if name is not None:
+                names.update(dict.fromkeys(routes, name))
+
+    binding.each(range(len(items)), tick)
+    on_the_way = {route[:length] for route in ticked for length in range(1, len(route) + 1)}
+
+    def arrange(route: Route, columns: list[Column]) -> list[Column]:
+        if not any(route[:length] in ticked for length in range(len(route) + 1)):
+            columns = [column for column in columns if (*route, column.field.name) in on_the_way]
+        return without_clash(route, renamed(route, columns, names), "give one of them another name", "fields")
+
+    result = reshape(schema, [route[:-1] for route in ticked], arrange)
+    return RowStep(result.schema, result.apply, lambda _: frozenset(ticked))

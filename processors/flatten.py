@@ -1,0 +1,77 @@
+from typing import Annotated
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BeforeValidator, Field
+
+from avpath import types
+from avpath.needs import Needs, Route
+from avpath.reshape import Column, field_at, innermost, reshape
+from refold.errors import mistake
+from refold.plugins.binding import Binding, PathText
+from refold.plugins.component import one_or_list
+from refold.plugins.processor import Processor, RowStep
+
+from ._fields import routes_of, without_clash
+
+
+class Flatten(Processor):
+    """Replaces nested records by their fields, in place: `.buyer.address.city` becomes `buyer_address_city`.
+
+    `.` flattens the whole record, and an array's path flattens each of its elements. Arrays and maps below
+    the path stay as they are, and so does a record with no fields. Two fields of one name are a mistake.
+    """
+
+    shorthand = "path"
+    example = "flatten: ."
+
+    path: Annotated[list[PathText], BeforeValidator(one_or_list)] = Field(
+        min_length=1, description="The records to flatten."
+    )
+    separator: str = Field(default="_", description="What joins the names.")
+
+    def bind(self, schema: pa.Schema, binding: Binding) -> RowStep:
+        found = binding.each(range(len(self.path)), lambda index: self._routes(index, schema, binding))
+        routes = {route for some in found for route in some}
+        dissolved = {route for route in routes if route and types.is_record(field_at(schema, route))}
+        kept = routes - dissolved
+
+        def arrange(route: Route, columns: list[Column]) -> list[Column]:
+            flat: list[Column] = []
+            for column in columns:
+                is_chosen = route in kept or (*route, column.field.name) in dissolved
+                flat += self._leaves(column) if is_chosen else [column]
+            return without_clash(route, flat, "rename one of them first, or set another `separator`", "path")
+
+        result = reshape(schema, [*kept, *(route[:-1] for route in dissolved)], arrange)
+
+        def needs(wanted: Needs) -> Needs:
+            # A flat name that is wanted from the result matches nothing in the input, and does no harm.
+            return wanted | routes
+
+        return RowStep(result.schema, result.apply, needs)
+
+    def _routes(self, index: int, schema: pa.Schema, binding: Binding) -> list[Route]:
+        routes = routes_of(self.path[index], schema, binding, "path", index)
+        records = [route for route in routes if types.is_record(innermost(field_at(schema, route)))]
+        if not records and not pa.types.is_null(innermost(field := field_at(schema, routes[0])).type):
+            raise mistake(f"only records can be flattened, not {types.describe(field)}", "path", index)
+        return records
+
+    def _leaves(self, column: Column) -> list[Column]:
+        if not types.is_record(column.field) or not column.field.type.num_fields:
+            return [column]
+        return [
+            leaf
+            for index in range(column.field.type.num_fields)
+            for leaf in self._leaves(self._child(column, index))
+        ]
+
+    def _child(self, parent: Column, index: int) -> Column:
+        child = parent.field.type.field(index)
+        field = child.with_name(parent.field.name + self.separator + child.name)
+        # Unlike `field`, `struct_field` makes the children of a null record null.
+        return Column(
+            field.with_nullable(child.nullable or parent.field.nullable),
+            lambda records: pc.struct_field(parent.values(records), [index]),
+        )

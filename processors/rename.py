@@ -1,0 +1,53 @@
+import pyarrow as pa
+from pydantic import Field
+
+from avpath.needs import Needs, Route
+from avpath.reshape import Column, reshape
+from refold.errors import mistake
+from refold.plugins.binding import Binding, PathText
+from refold.plugins.processor import Processor, RowStep
+
+from ._fields import NewName, renamed, routes_of, without_clash
+
+
+class Rename(Processor):
+    """Gives fields new names, in place and at any depth. Every path is read against the step's input, so
+    two names can be swapped."""
+
+    shorthand = "names"
+    only_shorthand = True
+    example = "rename:\n  .id: customer_id\n  .devices[*].ip: address"
+
+    names: dict[PathText, NewName] = Field(min_length=1, description="Path: new name.")
+
+    def bind(self, schema: pa.Schema, binding: Binding) -> RowStep:
+        names: dict[Route, str] = {}
+
+        def add(path: str) -> None:
+            for route in routes_of(path, schema, binding, "names", path):
+                if not route or names.setdefault(route, self.names[path]) != self.names[path]:
+                    raise mistake("this field is renamed twice" if route else "name a field", "names", path)
+
+        def arrange(route: Route, columns: list[Column]) -> list[Column]:
+            return without_clash(
+                route, renamed(route, columns, names), "rename or drop the other one", "names"
+            )
+
+        binding.each(self.names, add)
+        result = reshape(schema, [route[:-1] for route in names], arrange)
+        return RowStep(result.schema, result.apply, lambda needs: _needs_before(needs, names))
+
+
+def _needs_before(needs: Needs, names: dict[Route, str]) -> Needs:
+    old_names = {(route[:-1], name): route[-1] for route, name in names.items()}
+
+    def before(route: Route) -> Route:
+        old: Route = ()
+        for name in route:
+            old = (*old, old_names.get((old, name), name))
+        return old
+
+    wanted = {before(route) for route in needs}
+    unwanted = {route for route in names if not any(need[: len(route)] == route for need in wanted)}
+    # The new names count too: a field of that name which a sample lacked would be a clash.
+    return frozenset(wanted | unwanted | {(*parent, name) for parent, name in old_names})

@@ -1,0 +1,160 @@
+"""`Pipeline`: what the command line, the server and Python programs all call."""
+
+import datetime as dt
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from avpath.errors import did_you_mean
+from refold.errors import Mistake, PipelineError, mistake
+from refold.execution.job import verified, write_outputs
+from refold.execution.preview import SAMPLE_RECORDS, Preview, part_of, preview_between, sample_of
+from refold.execution.report import Report
+from refold.execution.run import Progress
+from refold.pipeline.builder import FlowBuilder, Pathlike
+from refold.pipeline.document import Document
+from refold.pipeline.model import MAIN_FLOW
+from refold.pipeline.profiles import load_profile
+from refold.planning.assembly import assemble
+from refold.planning.completeness import dead_ends, stream_mistakes
+from refold.planning.graph import Graph, StepNode, TargetNode
+from refold.planning.plan import Plan, make_plan
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The schema that leaves one source or step."""
+
+    id: str
+    title: str
+    schema: pa.Schema
+
+
+class Pipeline:
+    """A pipeline, loaded from a file with `refold.load` or built in code.
+
+    `check`, `preview` and `run` raise `PipelineError` with every mistake in it, and `RunError` when the data
+    or its storage fails. Relative paths start at `folder`.
+    """
+
+    def __init__(
+        self,
+        name: str = "pipeline",
+        *,
+        id: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        rejects: Pathlike | None = None,
+        folder: Pathlike = ".",
+    ) -> None:
+        settings = {"name": name, "id": id, "parameters": parameters, "rejects": rejects and str(rejects)}
+        self.document = Document({key: value for key, value in settings.items() if value is not None})
+        self.folder = Path(folder).absolute()
+
+    @classmethod
+    def from_document(cls, document: Document, folder: Pathlike) -> "Pipeline":
+        if not isinstance(document.data, dict):
+            hint = "a pipeline has the keys `from`, `steps` and `to`"
+            raise mistake(f"{document.file}:1:1: this is not a pipeline", hint=hint)
+        pipeline = cls(folder=folder)
+        pipeline.document = document
+        return pipeline
+
+    @property
+    def name(self) -> str:
+        return str(self.document.data.get("name") or Path(self.document.file).stem)
+
+    def flow(self, name: str | None = None) -> FlowBuilder:
+        """The flow of that name, made if it is new. A pipeline with one flow needs no name."""
+        settings = self.document.data
+        return FlowBuilder(
+            settings if name is None else settings.setdefault("flows", {}).setdefault(name, {})
+        )
+
+    def graph(self, profile: str | None = None, parameters: Mapping[str, Any] | None = None) -> Graph:
+        """Its nodes, and the mistakes that show without reading any data."""
+        chosen = load_profile(self.folder, profile)
+        return assemble(self.document.data, self.name, self.folder, chosen, parameters or {})
+
+    def check(
+        self,
+        *,
+        profile: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        as_of: dt.date | None = None,
+    ) -> list[Checked]:
+        """The schemas that a run would have. JSON and CSV sources with no declared schema are scanned."""
+        with self.placing_mistakes():
+            graph = self.graph(profile, parameters)
+            graph.mistakes += dead_ends(graph)
+            plan = verified(make_plan(graph, as_of).scanned())
+        nodes = (node for node in graph.nodes.values() if not isinstance(node, TargetNode))
+        return [Checked(node.id, node.title, plan.schemas[node.id]) for node in nodes]
+
+    def preview(
+        self,
+        step: int | str | None = None,
+        *,
+        flow: str | None = None,
+        sample: int = SAMPLE_RECORDS,
+        profile: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        as_of: dt.date | None = None,
+    ) -> Preview:
+        """The first records before and after a step (its name, or its number from 1), or a whole flow."""
+        with self.placing_mistakes():
+            graph = self.graph(profile, parameters)
+            if graph.mistakes:
+                raise PipelineError(graph.mistakes)
+            first, last = _preview_ends(graph, flow, step)
+            plan = make_plan(part_of(graph, [last]), as_of)
+            samples = {node_id: sample_of(source, sample) for node_id, source in plan.sources.items()}
+            return preview_between(Plan(plan.graph, samples), first, last)
+
+    def run(
+        self,
+        *,
+        profile: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        as_of: dt.date | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Report:
+        """Writes every output, or none. `on_progress` may raise to cancel the run."""
+        with self.placing_mistakes():
+            graph = self.graph(profile, parameters)
+            graph.mistakes += [*dead_ends(graph), *stream_mistakes(graph)]
+            return write_outputs(make_plan(graph, as_of), on_progress)
+
+    @contextmanager
+    def placing_mistakes(self) -> Iterator[None]:
+        """Gives the mistakes that the block raises their file, line and column."""
+        try:
+            yield
+        except PipelineError as error:
+            raise self.document.error(error.mistakes) from None
+
+
+def load(path: Pathlike) -> Pipeline:
+    """Reads a pipeline file."""
+    from refold.pipeline.yaml_text import read_document
+
+    return Pipeline.from_document(read_document(Path(path)), Path(path).parent)
+
+
+def _preview_ends(graph: Graph, flow: str | None, step: int | str | None) -> tuple[str, str]:
+    if flow is not None and flow not in graph.ends:
+        raise mistake(f"unknown flow {flow!r}", hint=did_you_mean(flow, graph.ends))
+    if step is None:
+        flow = flow or next(reversed(graph.ends), MAIN_FLOW)
+        return f"{flow}.from", graph.ends[flow]
+    flows = [flow] if flow else list(graph.ends)
+    nodes = [node for name in flows for node in graph.nodes.values() if node.flow == name]
+    steps = [node for node in nodes if isinstance(node, StepNode)]
+    for number, node in enumerate(steps, 1):
+        if str(step) in (str(number), node.label, node.id):
+            return node.inputs[0], node.id
+    listed = ", ".join(f"{number} ({node.title})" for number, node in enumerate(steps, 1))
+    raise PipelineError([Mistake(f"there is no step {step}", hint=f"the steps are: {listed or 'none'}")])

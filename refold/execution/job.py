@@ -1,0 +1,113 @@
+"""Runs a plan to its end: stages the outputs, starts again if a sample misled, and commits."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pyarrow as pa
+
+from refold.errors import PipelineError, RunError
+from refold.execution.bad_records import BadRecord
+from refold.execution.rejects_file import as_lines, rejects_destination
+from refold.execution.report import Report, report_of
+from refold.execution.run import Progress, Run
+from refold.execution.stage import Work
+from refold.formats.contract import SchemaMisfitError
+from refold.output.transaction import Transaction, check_destinations
+from refold.planning.plan import Plan
+from refold.planning.pushdown import narrowed
+from refold.plugins.processor import Records
+
+Result = TypeVar("Result")
+
+# Below this, loading the compiled kernels takes longer than they save.
+_FAST_LANE_BYTES = 2 << 20
+
+
+def verified(plan: Plan) -> Plan:
+    """The plan, if it has no mistake. A sample cannot show that a path is wrong, so a full scan decides."""
+    if plan.binding_mistakes:
+        plan = plan.scanned()
+    if plan.mistakes:
+        raise PipelineError(plan.mistakes)
+    rejects = rejects_destination(plan)
+    check_destinations([*plan.destinations.values(), *([rejects] if rejects else [])], plan.files)
+    return plan
+
+
+def write_outputs(plan: Plan, on_progress: Callable[[Progress], None] | None = None) -> Report:
+    started = time.perf_counter()
+
+    def attempt(plan: Plan) -> Report:
+        with Transaction(plan.files) as transaction:
+            outputs = {node_id: transaction.open(place) for node_id, place in plan.destinations.items()}
+            set_aside = _rejects_writer(plan, transaction)
+            run = Run(_work(plan, (), set_aside is not None), outputs, set_aside, on_progress=on_progress)
+            plan.graph.profile.engine.execute(run)
+            committed = transaction.commit()
+        rejects = str(committed[-1][0]) if set_aside else None
+        return report_of(
+            run, dict(zip(outputs, committed, strict=False)), rejects, time.perf_counter() - started
+        )
+
+    return _with_final_schema(plan, attempt)
+
+
+@dataclass(frozen=True)
+class Collected:
+    """The records at some nodes. `plan` has the schemas that they ended up with."""
+
+    plan: Plan
+    records: dict[str, list[Records]]
+    bad_records: list[BadRecord]
+    run: Run
+
+    def table(self, node_id: str) -> pa.Table:
+        return pa.Table.from_batches(
+            [part.batch for part in self.records[node_id]], self.plan.schemas[node_id]
+        )
+
+
+def collect(plan: Plan, taps: Collection[str], keep_bad: bool = False, most: int | None = None) -> Collected:
+    """Runs a plan that has no destinations, and keeps about `most` records of each node in `taps`."""
+
+    def attempt(plan: Plan) -> Collected:
+        records: dict[str, list[Records]] = {node_id: [] for node_id in taps}
+        bad_records: list[BadRecord] = []
+
+        def keep(node_id: str, tapped: Records) -> None:
+            if most is None or run.counts[node_id].records < most:
+                records[node_id].append(tapped)
+
+        run = Run(_work(plan, taps, keep_bad), {}, bad_records.extend if keep_bad else None, keep)
+        plan.graph.profile.engine.execute(run)
+        return Collected(plan, records, bad_records, run)
+
+    return _with_final_schema(plan, attempt)
+
+
+def _with_final_schema(plan: Plan, attempt: Callable[[Plan], Result]) -> Result:
+    plan = verified(plan)
+    try:
+        try:
+            return attempt(plan)
+        except SchemaMisfitError:
+            pass
+        return attempt(verified(plan.scanned()))
+    except SchemaMisfitError as error:
+        raise RunError("an input changed while it was being read") from error
+    except OSError as error:
+        raise RunError(str(error)) from error
+
+
+def _work(plan: Plan, taps: Collection[str], keeps_rejects: bool) -> Work:
+    fast = sum(file.size for file in plan.files) >= _FAST_LANE_BYTES
+    return Work(narrowed(plan, taps), taps, fast, keeps_rejects)
+
+
+def _rejects_writer(plan: Plan, transaction: Transaction) -> Callable[[Sequence[BadRecord]], None] | None:
+    if (destination := rejects_destination(plan)) is None:
+        return None
+    output = transaction.open(destination)
+    return lambda bad_records: output.write(destination.encode(as_lines(bad_records), False))

@@ -1,0 +1,71 @@
+"""What a finished run did."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from refold.execution.run import Run
+from refold.planning.graph import StepNode, TargetNode
+from refold.storage.location import Location
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    id: str
+    title: str
+    records: int  # that it gave
+    filtered: int
+    rejected: int
+    seconds: float  # summed over the threads
+
+
+@dataclass(frozen=True)
+class OutputReport:
+    id: str
+    flow: str
+    records: int
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Where every step keeps one record per record, read = written + filtered + rejected for each output."""
+
+    pipeline: str
+    profile: str
+    read: int
+    written: int
+    filtered: int
+    rejected: int
+    seconds: float
+    inputs: list[str]
+    outputs: list[OutputReport]
+    rejects: str | None
+    steps: list[NodeReport]
+
+
+def report_of(
+    run: Run, files: Mapping[str, Sequence[Location]], rejects: str | None, seconds: float
+) -> Report:
+    plan, counts = run.work.plan, run.counts
+    nodes = plan.graph.nodes
+    outputs = [
+        OutputReport(node_id, nodes[node_id].flow, counts[node_id].records, list(map(str, locations)))
+        for node_id, locations in files.items()
+    ]
+    return Report(
+        pipeline=plan.graph.name,
+        profile=plan.graph.profile.name,
+        read=run.records_read,
+        written=sum(output.records for output in outputs),
+        filtered=sum(count.filtered for count in counts.values()),
+        rejected=sum(count.rejected for count in counts.values()),
+        seconds=seconds,
+        inputs=list(map(str, plan.files)),
+        outputs=outputs,
+        rejects=rejects,
+        steps=[
+            NodeReport(node.id, node.title, **vars(counts[node.id]))
+            for node in nodes.values()
+            if node.id in plan.sources or isinstance(node, StepNode | TargetNode)
+        ],
+    )

@@ -1,0 +1,67 @@
+"""One attempt at a plan, as an engine sees it: the work to do, and a place for the outcomes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from refold.execution.bad_records import BadRecord, Origins
+from refold.execution.outcome import Counts, Outcome
+from refold.execution.stage import Work
+from refold.output.transaction import Output
+from refold.plugins.processor import Records
+
+
+@dataclass(frozen=True)
+class Progress:
+    records_read: int
+    bytes_read: int
+    bytes_in_all: int
+    counts: Mapping[str, Counts]  # by node id
+
+
+class Run:
+    """`on_progress` may raise, to cancel the run. Without `on_bad_records`, the first one fails it."""
+
+    def __init__(
+        self,
+        work: Work,
+        outputs: Mapping[str, Output],
+        on_bad_records: Callable[[Sequence[BadRecord]], None] | None = None,
+        on_tapped: Callable[[str, Records], None] | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> None:
+        self.work = work
+        self.outputs = outputs
+        self.counts: defaultdict[str, Counts] = defaultdict(Counts)
+        self._origins = Origins(work.plan)
+        self._on_bad_records = on_bad_records
+        self._on_tapped = on_tapped
+        self._on_progress = on_progress
+        self._bytes_read = 0
+        self._bytes_in_all = sum(file.size for file in work.plan.files)
+
+    @property
+    def records_read(self) -> int:
+        return sum(
+            self.counts[source].records + self.counts[source].rejected for source in self.work.plan.sources
+        )
+
+    def accept(self, outcome: Outcome) -> None:
+        """Takes all of an outcome but `prepared`, which the engine keeps for the whole steps."""
+        if outcome.chunk:
+            self._origins.add(outcome.chunk)
+            self._bytes_read += outcome.chunk.size
+        if outcome.rejects:
+            in_order = sorted(outcome.rejects, key=lambda reject: reject.origin)
+            if self._on_bad_records is None:
+                raise self._origins.trace(in_order[0]).error()
+            self._on_bad_records([self._origins.trace(reject) for reject in in_order])
+        for node_id, parts in outcome.encoded.items():
+            self.outputs[node_id].write(parts)
+        if self._on_tapped:
+            for node_id, records in outcome.tapped.items():
+                self._on_tapped(node_id, records)
+        for node_id, counts in outcome.counts.items():
+            self.counts[node_id].add(counts)
+        if self._on_progress:
+            self._on_progress(Progress(self.records_read, self._bytes_read, self._bytes_in_all, self.counts))

@@ -1,0 +1,175 @@
+"""A stage: a source or a whole step, fused with every row step that its records then pass through."""
+
+import json
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from avpath import types
+from avpath.errors import BadValuesError
+from refold.errors import RunError
+from refold.execution.outcome import POSITION_BITS, ChunkRead, Outcome, Reject
+from refold.formats.contract import Decoded
+from refold.planning.graph import Node, RoutedNode, StepNode
+from refold.planning.plan import Plan
+from refold.plugins.processor import Records, Rows, RowStep, WholeStep
+
+Result = TypeVar("Result")
+Steps = Mapping[str, RowStep | WholeStep]
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that decides what a stage does, so that any thread or machine can do it. It can be pickled."""
+
+    plan: Plan
+    taps: Collection[str] = ()  # the nodes whose records are handed back as they are
+    fast: bool = False
+    keeps_rejects: bool = False
+
+    def stages(self) -> list["Stage"]:
+        return [
+            Stage(self, node_id)
+            for node_id in self.plan.graph.nodes
+            if self.plan.stage_head(node_id) == node_id
+        ]
+
+
+class Stage:
+    """`read` and `process` change nothing, and may be called on many threads at once."""
+
+    def __init__(self, work: Work, head: str) -> None:
+        self.work = work
+        self.plan = work.plan
+        self.head = head
+        self._steps_for = lru_cache(maxsize=64)(self._bind_to_file)
+
+    def read(self, number: int, file_index: int, chunk: Any) -> Outcome:
+        """Decodes and processes one chunk of a source."""
+        started = time.perf_counter()
+        decoded = self._decode(chunk)
+        outcome = Outcome(ChunkRead(number, self.head, file_index, decoded.span, decoded.unit, decoded.size))
+        first = number << POSITION_BITS
+        for bad in decoded.unreadable:
+            outcome.rejects.append(Reject(first + bad.position, "read", bad.reason, json.dumps(bad.text)))
+        outcome.counts[self.head].rejected = len(decoded.unreadable)
+        outcome.counts[self.head].seconds = time.perf_counter() - started
+        positions = np.arange(decoded.batch.num_rows) if decoded.positions is None else decoded.positions
+        parameters = self.plan.sources[self.head].reader.files[file_index].parameters
+        steps = self._steps_for(tuple(parameters.items())) if parameters else self.plan.steps
+        _Passage(self.work, steps, outcome).leave(self.head, Records(decoded.batch, positions + first))
+        return outcome
+
+    def process(self, records: Records) -> Outcome:
+        """Processes records that the stage's head has given."""
+        outcome = Outcome()
+        _Passage(self.work, self.plan.steps, outcome).leave(self.head, records)
+        return outcome
+
+    @cached_property
+    def _decode(self) -> Callable[[Any], Decoded]:
+        source = self.plan.sources[self.head]
+        return source.reader.decoder(source.inferred, self.plan.needs[self.head], self.work.fast)
+
+    def _bind_to_file(self, parameters: tuple[tuple[str, Any], ...]) -> Steps:
+        rebound = {
+            node.id: self.plan.bind_step(node, dict(parameters))
+            for node in self.plan.graph.nodes.values()
+            if isinstance(node, StepNode) and self.plan.stage_head(node.inputs[0]) == self.head
+        }
+        return {**self.plan.steps, **rebound}
+
+
+@dataclass(frozen=True)
+class _Passage:
+    """One batch on its way down the stage's tree of nodes."""
+
+    work: Work
+    steps: Steps
+    outcome: Outcome
+
+    def leave(self, node_id: str, records: Records) -> None:
+        if not records.batch.num_rows:
+            return
+        self.outcome.counts[node_id].records += records.batch.num_rows
+        if node_id in self.work.taps:
+            self.outcome.tapped[node_id] = records
+        for node, side in self.work.plan.consumers[node_id]:
+            if not isinstance(node, RoutedNode):
+                self._enter(node, side, records)
+
+    def _enter(self, node: Node, side: int, records: Records) -> None:
+        step = self.steps.get(node.id)
+        if isinstance(step, WholeStep):
+            self.outcome.prepared[node.id, side] = self._apply(node, step.prepare[side], records)
+        elif step is not None:
+            self.leave(node.id, self._apply(node, step, records))
+        elif destination := self.work.plan.destinations.get(node.id):
+            encoded, records = self._attempt(
+                node, lambda batch: destination.encode(batch, self.work.fast), records
+            )
+            self.outcome.encoded[node.id] = encoded
+            self.leave(node.id, records)
+        else:
+            self.leave(node.id, records)
+
+    def _apply(self, node: Node, step: RowStep, records: Records) -> Records:
+        result, records = self._attempt(node, step.apply, records)
+        if not isinstance(result, Rows):
+            return Records(result, records.origins)
+        left_out = np.ones(records.batch.num_rows, bool)
+        left_out[result.taken] = False
+        routed = [other for other, _ in self.work.plan.consumers[node.id] if isinstance(other, RoutedNode)]
+        if routed:
+            self.leave(routed[0].id, _only(records, left_out))
+        else:
+            self.outcome.counts[node.id].filtered += int(np.count_nonzero(left_out))
+        return Records(result.batch, records.origins[result.taken])
+
+    def _attempt(
+        self, node: Node, action: Callable[[pa.RecordBatch], Result], records: Records
+    ) -> tuple[Result, Records]:
+        """The action's result for the records that are not bad, and those records."""
+        started = time.perf_counter()
+        while True:
+            try:
+                with blamed_on(node):
+                    result = action(records.batch)
+            except BadValuesError as error:
+                records = self._reject(node, records, error)
+            else:
+                self.outcome.counts[node.id].seconds += time.perf_counter() - started
+                return result, records
+
+    def _reject(self, node: Node, records: Records, error: BadValuesError) -> Records:
+        from avpath.printing import json_text
+
+        rows = np.asarray(error.rows, np.int64)
+        shown = rows if self.work.keeps_rejects else rows[:1]
+        texts = json_text(records.batch.take(shown).to_struct_array(), types.root_field(records.batch.schema))
+        for index, text in enumerate(texts.to_pylist()):
+            origin = int(records.origins[shown[index]])
+            self.outcome.rejects.append(Reject(origin, node.label, error.reasons[index], text))
+        self.outcome.counts[node.id].rejected += len(rows)
+        good = np.ones(records.batch.num_rows, bool)
+        good[rows] = False
+        return _only(records, good)
+
+
+def _only(records: Records, mask: np.ndarray[Any, np.dtype[np.bool_]]) -> Records:
+    return Records(records.batch.filter(pa.array(mask)), records.origins[mask])
+
+
+@contextmanager
+def blamed_on(node: Node) -> Iterator[None]:
+    """Names the step in a failure that it causes."""
+    try:
+        yield
+    except RunError as error:
+        raise RunError(f"{node.title}: {error}") from error

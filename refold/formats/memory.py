@@ -1,0 +1,83 @@
+"""Records that are already in memory, read as if they were a file."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from avpath.errors import BadValuesError
+from avpath.needs import Needs, prune
+from refold.errors import RunError
+from refold.formats.contract import Decoded, Inferred, Reader, Split
+from refold.plugins import registry
+from refold.storage.location import File, Location
+
+_BATCH_ROWS = 65_536
+
+
+class MemoryReader(Reader[pa.RecordBatch]):
+    def __init__(self, table: pa.Table, label: str = "records") -> None:
+        nowhere = Location(registry.load("connectors", "file")(), "")
+        super().__init__([File(nowhere, table.nbytes, label=label)])
+        self.table = table
+
+    @classmethod
+    def of_records(
+        cls, records: Sequence[Mapping[str, Any]], schema: pa.Schema | None = None, label: str = "records"
+    ) -> "MemoryReader":
+        from refold.formats.json.records import infer_schema, to_batch
+
+        try:
+            batch = to_batch(records, infer_schema(records) if schema is None else schema)
+        except BadValuesError as error:
+            raise RunError(f"{label}, {error}") from error
+        return cls(pa.Table.from_batches([batch]), label)
+
+    @classmethod
+    def of_arrow(cls, data: Any) -> "MemoryReader":
+        """From anything with the Arrow stream interface."""
+        from refold.schemas.foreign import adopt, adopt_schema
+
+        stream = pa.RecordBatchReader.from_stream(data)
+        schema = adopt_schema(stream.schema)
+        return cls(pa.Table.from_batches([adopt(batch, schema) for batch in stream], schema))
+
+    def infer(self, full: bool) -> Inferred:
+        return Inferred(self.table.schema, final=True)
+
+    def chunks(self, split: Split, small: bool = False) -> Iterator[pa.RecordBatch]:
+        return iter(self.table.to_batches(_BATCH_ROWS))
+
+    def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[pa.RecordBatch], Decoded]:
+        narrow = _narrower(inferred.schema, needs)
+        return lambda batch: Decoded(narrow(batch), batch.num_rows, size=batch.nbytes)
+
+
+class SampleReader(Reader[Decoded]):
+    """The first chunks of a source, decoded once for any number of previews. They stand for the whole."""
+
+    def __init__(
+        self, files: Sequence[File], inferred: Inferred, chunks: Mapping[str, list[Decoded]], is_whole: bool
+    ) -> None:
+        super().__init__([replace(file, size=0) for file in files if str(file) in chunks])
+        self.schema = inferred.schema
+        self.is_whole = is_whole
+        self.has_final_schema = is_whole or inferred.final
+        self._chunks = chunks
+
+    def infer(self, full: bool) -> Inferred:
+        return Inferred(self.schema, final=True)
+
+    def chunks(self, split: Split, small: bool = False) -> Iterator[Decoded]:
+        return iter(self._chunks[str(split.file)])
+
+    def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Decoded], Decoded]:
+        narrow = _narrower(inferred.schema, needs)
+        return lambda decoded: replace(decoded, batch=narrow(decoded.batch))
+
+
+def _narrower(schema: pa.Schema, needs: Needs) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
+    from refold.schemas.evolution import conformer
+
+    return conformer(schema, prune(schema, needs))

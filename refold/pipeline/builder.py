@@ -1,0 +1,52 @@
+"""Builds a flow in code, as the same settings that a pipeline file holds."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+from refold.plugins import registry
+
+Pathlike = str | os.PathLike[str]
+
+
+class FlowBuilder:
+    """Every installed step is a method: `flow.filter(".price > 10")`, `flow.join(with_="other", ...)`."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+
+    def read(self, path: Pathlike | list[Pathlike] | None = None, **options: Any) -> Self:
+        self._settings["from"] = _endpoint(path, options)
+        return self
+
+    def write(self, path: Pathlike | None = None, **options: Any) -> Self:
+        """Adds a destination, which takes the records after the flow's last step."""
+        present = self._settings.get("to") or []
+        self._settings["to"] = [
+            *(present if isinstance(present, list) else [present]),
+            _endpoint(path, options),
+        ]
+        return self
+
+    def step(self, kind: str, value: Any = None, /, *, name: str | None = None, **settings: Any) -> Self:
+        """Takes the step's value as it stands in a pipeline file, or its settings as keywords."""
+        if settings and value is not None:
+            raise TypeError(f"give {kind} its value or keyword settings, not both")
+        value = {key.removesuffix("_"): item for key, item in settings.items()} if value is None else value
+        step = {"name": name, kind: value} if name else {kind: value}
+        self._settings["steps"] = [*(self._settings.get("steps") or []), step]
+        return self
+
+    def __getattr__(self, kind: str) -> Callable[..., Self]:
+        if kind not in registry.installed("processors"):
+            raise AttributeError(f"there is no step {kind!r}; `refold plugins` lists them")
+        return lambda *value, **settings: self.step(kind, *value, **settings)
+
+
+def _endpoint(path: Pathlike | list[Pathlike] | None, options: dict[str, Any]) -> dict[str, Any]:
+    if path is None:
+        return options
+    return {
+        "path": [os.fspath(item) for item in path] if isinstance(path, list) else os.fspath(path),
+        **options,
+    }

@@ -1,0 +1,91 @@
+"""The keys of a pipeline file. Steps and format options have models of their own."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+
+from refold.plugins.component import Component, one_or_list
+
+# The name of the flow that a file has at its top level.
+MAIN_FLOW = "main"
+
+
+def _or_empty_list(value: Any) -> Any:
+    return [] if value is None else value
+
+
+def _or_empty_mapping(value: Any) -> Any:
+    return {} if value is None else value
+
+
+Settings = Annotated[dict[str, Any], BeforeValidator(_or_empty_mapping)]
+
+
+class Flow(Component):
+    """Records from one source, through steps, to any number of destinations."""
+
+    source: Any = Field(default=None, alias="from", description="A path, a URL or a source's settings.")
+    steps: Annotated[list[Any], BeforeValidator(_or_empty_list)] = Field(
+        default=[], description="Each has one processor and an optional `name`."
+    )
+    to: Any = Field(default=None, description="A path, a URL or a destination's settings, or a list of them.")
+
+
+class PipelineFile(Flow):
+    """A pipeline: one flow at the top level, or named `flows`."""
+
+    name: str | None = Field(default=None, description="By default, the file's name.")
+    id: str | None = Field(default=None, coerce_numbers_to_str=True, description="Names it in the job API.")
+    description: str | None = Field(default=None, description="What the pipeline is for.")
+    parameters: Settings = Field(default={}, description="Each parameter's default, or its settings.")
+    rejects: str | None = Field(default=None, description="A JSON Lines file that takes the bad records.")
+    flows: Settings = Field(default={}, description="Flows by name.")
+
+
+class Endpoint(Component):
+    """The keys that are not its own are the options of its format."""
+
+    model_config = ConfigDict(extra="allow")
+
+    format: str | None = Field(default=None, description="By default, from the file's ending.")
+    stream: str | None = Field(default=None, description="The name of a stream, for `refold serve`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_path(cls, value: Any) -> Any:
+        return value if isinstance(value, Mapping) else {"path": value}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    def _require_one_of(self, *keys: str) -> Self:
+        if sum(getattr(self, key) is not None for key in keys) != 1:
+            raise ValueError(f"give exactly one of {', '.join(f'`{key}`' for key in keys)}")
+        return self
+
+
+class Source(Endpoint):
+    """Where a flow's records come from."""
+
+    path: Annotated[list[str], BeforeValidator(one_or_list), Field(min_length=1)] | None = Field(
+        default=None, description="A file, folder, glob or URL, or a list of them."
+    )
+    flow: str | None = Field(default=None, description="The flow whose records to take.")
+    inline: Any = Field(default=None, description="The records themselves, as a list.")
+    declared: Any = Field(default=None, alias="schema", description="An `.avsc` file or `name: type` pairs.")
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        return self._require_one_of("path", "flow", "stream", "inline")
+
+
+class Target(Endpoint):
+    """Where a flow's records go."""
+
+    path: str | None = Field(default=None, min_length=1, description="A file, folder or URL.")
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        return self._require_one_of("path", "stream")

@@ -1,0 +1,184 @@
+"""Builds the graph of a pipeline document. It touches no data, and goes on past mistakes to find them all."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from avpath.errors import did_you_mean
+from refold.errors import Keys, Mistake, PipelineError, mistake
+from refold.pipeline.model import MAIN_FLOW, Flow, PipelineFile, Source, Target
+from refold.pipeline.parameters import resolve_parameters
+from refold.pipeline.profiles import Profile
+from refold.pipeline.validation import Mistakes, validate
+from refold.planning.graph import (
+    BrokenNode,
+    Graph,
+    Node,
+    RoutedNode,
+    SourceNode,
+    StepNode,
+    TargetNode,
+    step_mistake,
+)
+from refold.plugins import registry
+from refold.plugins.processor import Processor
+
+
+def assemble(data: Any, name: str, folder: Path, profile: Profile, overrides: Mapping[str, Any]) -> Graph:
+    mistakes = Mistakes()
+    graph = Graph(name, folder, profile, mistakes=mistakes)
+    if (file := mistakes.validate_known(PipelineFile, data)) is not None:
+        with mistakes.under():
+            graph.parameters = resolve_parameters(file.parameters, profile.parameters, overrides)
+            _Assembly(graph, mistakes).add(file)
+    return graph
+
+
+class _Assembly:
+    def __init__(self, graph: Graph, mistakes: Mistakes) -> None:
+        self.graph = graph
+        self.mistakes = mistakes
+        self.nodes: dict[str, Node] = {}
+        self.flows: dict[str, tuple[Flow | None, Keys]] = {}
+
+    def add(self, file: PipelineFile) -> None:
+        with self.mistakes.under("rejects"):
+            self.graph.rejects = self.graph.parameters.fill(file.rejects)
+        if file.flows and (stray := sorted(file.model_fields_set & {"source", "steps", "to"})):
+            key = "from" if stray[0] == "source" else stray[0]
+            raise PipelineError([Mistake(f"with `flows`, `{key}` belongs inside a flow", (key,), text=key)])
+        for name, settings in file.flows.items():
+            self.flows[name] = (self.mistakes.validate_known(Flow, settings, "flows", name), ("flows", name))
+        self.flows = self.flows or {MAIN_FLOW: (file, ())}
+        for name, (flow, _) in self.flows.items():
+            self.graph.ends[name] = f"{name}.{len(flow.steps) if flow and flow.steps else 'from'}"
+        for name, (flow, at) in self.flows.items():
+            self._add_flow(name, flow, at)
+        self._route()
+        self._sort()
+
+    def _add_flow(self, name: str, flow: Flow | None, at: Keys) -> None:
+        last = self._put(BrokenNode(f"{name}.from", name, "from", (*at, "from")))
+        if flow is None:
+            return
+        if flow.source is not None:
+            with self.mistakes.under(*last.at):
+                self._put(self._source(last, flow.source))
+        for index, settings in enumerate(flow.steps):
+            place = BrokenNode(
+                f"{name}.{index + 1}", name, f"step {index + 1}", (*at, "steps", index), [last.id]
+            )
+            last = self._put(place)
+            with self.mistakes.under(*place.at):
+                self._put(self._step(place, settings))
+        targets = flow.to if isinstance(flow.to, list) else [] if flow.to is None else [flow.to]
+        for index, settings in enumerate(targets):
+            keys = (*at, "to", index) if isinstance(flow.to, list) else (*at, "to")
+            node_id = f"{name}.to.{index + 1}" if index else f"{name}.to"
+            self._put(BrokenNode(node_id, name, "to", keys, [last.id]))
+            with self.mistakes.under(*keys):
+                target = validate(Target, self.graph.parameters.fill(settings))
+                label = target.path or f"stream {target.stream}"
+                self._put(TargetNode(node_id, name, label, keys, [last.id], target=target))
+
+    def _put(self, node: Node) -> Node:
+        self.nodes[node.id] = node
+        return node
+
+    def _source(self, place: Node, settings: Any) -> Node:
+        parameters = self.graph.parameters
+        if isinstance(settings, Mapping) and "inline" in settings:
+            source = validate(Source, settings)  # its records are data, with nothing to fill in
+        else:
+            source = validate(Source, parameters.fill(settings, keep=parameters.per_file))
+        if source.flow is not None:
+            if stray := sorted(settings.keys() - {"flow"}):
+                raise PipelineError([Mistake("a flow is read as it is", (stray[0],), text=stray[0])])
+            return Node(place.id, place.flow, f"flow {source.flow}", place.at, [self._end_of(source.flow)])
+        label = ", ".join(source.path or ()) or (f"stream {source.stream}" if source.stream else "inline")
+        for other in self.nodes.values():
+            if source.inline is None and isinstance(other, SourceNode) and other.source == source:
+                return Node(place.id, place.flow, label, place.at, [other.id])  # so it is read once
+        return SourceNode(place.id, place.flow, label, place.at, source=source)
+
+    def _end_of(self, flow: str) -> str:
+        if flow not in self.flows:
+            hint = did_you_mean(flow, self.flows)
+            raise PipelineError([Mistake(f"unknown flow {flow!r}", hint=hint, text=flow)])
+        return self.graph.ends[flow]
+
+    def _step(self, place: BrokenNode, settings: Any) -> Node:
+        kind = _kind_of_step(settings)
+        try:
+            model: type[Processor] = registry.load("processors", kind)
+        except PipelineError as error:
+            raise PipelineError([replace(error.mistakes[0], at=(kind,), text=kind)]) from None
+        label = str(settings.get("name") or kind)
+        self._put(replace(place, label=label, keeps_schema=model.keeps_schema))
+        value = settings[kind]
+        is_short_form = model.is_short_form(value)
+        try:
+            processor = validate(model, self.graph.parameters.fill(value))
+        except PipelineError as error:
+            raise PipelineError(
+                step_mistake(m, (kind,), model, is_short_form) for m in error.mistakes
+            ) from None
+        inputs = [*place.inputs, *map(self._end_of, processor.other_flows())]
+        return StepNode(
+            place.id,
+            place.flow,
+            label,
+            place.at,
+            inputs,
+            kind=kind,
+            processor=processor,
+            is_short_form=is_short_form,
+        )
+
+    def _route(self) -> None:
+        """Starts each flow that has no `from` at the step that sends it records."""
+        waiting = {name for name, (flow, _) in self.flows.items() if flow and flow.source is None}
+        for step in list(self.nodes.values()):
+            if isinstance(step, StepNode) and (name := step.processor.routed_flow()) is not None:
+                with self.mistakes.under(*step.at):
+                    self._end_of(name)
+                    if name not in waiting:
+                        hint = "a flow that is sent records has no `from`, and one sender"
+                        raise mistake(f"the flow {name!r} already has a source", hint=hint)
+                    waiting.remove(name)
+                    at = self.flows[name][1]
+                    self._put(RoutedNode(f"{name}.from", name, f"left out by {step.label}", at, [step.id]))
+        for name in sorted(waiting):
+            self.mistakes.append(Mistake("`from` is missing", (*self.flows[name][1], "from")))
+
+    def _sort(self) -> None:
+        try:
+            TopologicalSorter({node.id: node.inputs for node in self.nodes.values()}).prepare()
+        except CycleError as error:
+            circle = [self.nodes[node_id] for node_id in error.args[1]]
+            flows = list(dict.fromkeys(node.flow for node in circle))
+            raise mistake(
+                f"the flows form a cycle: {' -> '.join([*flows, flows[0]])}", *circle[0].at
+            ) from None
+        # Depth first, which keeps the order of the file wherever the inputs allow it.
+        pending = list(reversed(self.nodes.values()))
+        while pending:
+            missing = [self.nodes[name] for name in pending[-1].inputs if name not in self.graph.nodes]
+            if missing:
+                pending += reversed(missing)
+            else:
+                self.graph.nodes.setdefault(pending[-1].id, pending.pop())
+
+
+def _kind_of_step(settings: Any) -> str:
+    if not isinstance(settings, Mapping):
+        raise mistake("a step is a mapping, such as `- filter: .price > 10`")
+    kinds = [str(key) for key in settings if key != "name"]
+    if not kinds:
+        raise mistake("this step has no processor", hint="`refold plugins` lists them")
+    if len(kinds) > 1:
+        hint = f"indent it further if it belongs to `{kinds[0]}`, or start a new step with `- `"
+        raise PipelineError([Mistake("a step has one processor", (kinds[1],), hint, kinds[1])])
+    return kinds[0]

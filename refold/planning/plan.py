@@ -1,0 +1,132 @@
+"""The plan: a graph with a schema at every node. Check, preview and every engine share it."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from avpath.needs import EVERYTHING, Needs, prune
+from refold.errors import Mistake, PipelineError, RunError
+from refold.formats.contract import Reader
+from refold.output.destination import Destination
+from refold.pipeline.validation import Mistakes
+from refold.planning.graph import BrokenNode, Graph, Node, RoutedNode, SourceNode, StepNode, TargetNode
+from refold.planning.sources import OpenSource, open_reader
+from refold.planning.targets import bind_target
+from refold.plugins.binding import Binding
+from refold.plugins.processor import RowStep, WholeStep
+from refold.storage.location import File
+
+
+class Plan:
+    """A node that is wrong, or comes after one, has no schema; `mistakes` says why.
+
+    `needs` narrows what is read from each source. A plan is pickled as its settings and bound again.
+    """
+
+    def __init__(
+        self, graph: Graph, sources: Mapping[str, OpenSource], needs: Mapping[str, Needs] | None = None
+    ) -> None:
+        self.graph = graph
+        self.sources = sources
+        self.needs = needs or dict.fromkeys(sources, EVERYTHING)
+        self.consumers = graph.consumers()
+        self.schemas: dict[str, pa.Schema] = {}
+        self.steps: dict[str, RowStep | WholeStep] = {}
+        self.destinations: dict[str, Destination] = {}
+        self.binding_mistakes = Mistakes()
+        for node in graph.nodes.values():
+            if all(input_id in self.schemas for input_id in node.inputs):
+                with self.binding_mistakes.under():
+                    self._bind(node)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan, (self.graph, self.sources, self.needs)
+
+    @property
+    def mistakes(self) -> list[Mistake]:
+        return [*self.graph.mistakes, *self.binding_mistakes]
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the schemas are those of a full scan."""
+        return all(source.inferred.final for source in self.sources.values())
+
+    @property
+    def files(self) -> list[File]:
+        return [file for source in self.sources.values() for file in source.reader.files]
+
+    def scanned(self) -> "Plan":
+        if self.is_final:
+            return self
+        return Plan(self.graph, {node_id: source.scanned() for node_id, source in self.sources.items()})
+
+    def stage_head(self, node_id: str) -> str:
+        """The source or whole step whose records pass through this node as they are made."""
+        node = self.graph.nodes[node_id]
+        while node.inputs and not isinstance(self.steps.get(node.id), WholeStep):
+            node = self.graph.nodes[node.inputs[0]]
+        return node.id
+
+    def bind_step(self, node: StepNode, file_parameters: Mapping[str, Any]) -> RowStep | WholeStep:
+        schema, *others = (self.schemas[input_id] for input_id in node.inputs)
+        flows = dict(zip(node.processor.other_flows(), others, strict=True))
+        binding = Binding({**self.graph.parameters.values, **file_parameters}, flows, self.graph.folder)
+        try:
+            return node.processor.bind(schema, binding)
+        except PipelineError as error:
+            raise PipelineError(node.place(self._explained(found)) for found in error.mistakes) from None
+
+    def _bind(self, node: Node) -> None:
+        if isinstance(node, SourceNode):
+            if source := self.sources.get(node.id):
+                self.schemas[node.id] = prune(source.inferred.schema, self.needs[node.id])
+        elif isinstance(node, StepNode):
+            if node.processor.keeps_schema:
+                self.schemas[node.id] = self.schemas[node.inputs[0]]
+            self.steps[node.id] = self.bind_step(node, self._file_parameters(node))
+            self.schemas[node.id] = self.steps[node.id].schema
+        elif isinstance(node, RoutedNode):
+            self.schemas[node.id] = self.schemas[self.graph.nodes[node.inputs[0]].inputs[0]]
+        elif not isinstance(node, BrokenNode) or node.keeps_schema:
+            schema = self.schemas[node.id] = self.schemas[node.inputs[0]]
+            if isinstance(node, TargetNode) and (path := node.target.path) is not None:
+                with self.binding_mistakes.under(*node.at):
+                    self.destinations[node.id] = bind_target(node.target, path, schema, self.graph)
+
+    def _file_parameters(self, node: Node) -> dict[str, Any]:
+        """A stand-in for each parameter that the path of the node's source matches."""
+        head = self.graph.nodes[self.stage_head(node.inputs[0])]
+        paths = " ".join(head.source.path or ()) if isinstance(head, SourceNode) else ""
+        per_file = self.graph.parameters.per_file
+        return {name: parameter.example for name, parameter in per_file.items() if f"${{{name}}}" in paths}
+
+    def _explained(self, found: Mistake) -> Mistake:
+        rest = (found.text or "")[found.position :]
+        for name in self.graph.parameters.per_file:
+            if rest.startswith(f"${name}") and "unknown" in found.message:
+                hint = f"${name} comes from a source's path: `add` it as a field right after that source"
+                return replace(found, hint=hint)
+        return found
+
+
+def make_plan(
+    graph: Graph, as_of: dt.date | None = None, replaced: Mapping[str, Reader[Any]] | None = None
+) -> Plan:
+    """Opens the sources, other than those `replaced`, and binds to the schemas that samples give."""
+    sources: dict[str, OpenSource] = {}
+    mistakes, failures = Mistakes(graph.mistakes), []
+    for node in graph.nodes.values():
+        if isinstance(node, SourceNode):
+            try:
+                with mistakes.under(*node.at):
+                    reader = (replaced or {}).get(node.id) or open_reader(node.source, graph, as_of)
+                    sources[node.id] = OpenSource.sampled(reader)
+            except RunError as error:
+                failures.append(error)
+    plan = Plan(replace(graph, mistakes=mistakes), sources)
+    if failures and not plan.mistakes:
+        raise failures[0]
+    return plan

@@ -1,0 +1,38 @@
+"""Works out what the outputs need of each source, so that readers skip the rest."""
+
+from collections.abc import Collection
+
+from avpath.needs import EVERYTHING, NOTHING, Needs
+from refold.planning.graph import Node, RoutedNode, TargetNode
+from refold.planning.plan import Plan
+from refold.plugins.processor import WholeStep
+
+
+def narrowed(plan: Plan, taps: Collection[str] = ()) -> Plan:
+    """The plan bound to only the fields that its destinations, and the nodes in `taps`, depend on."""
+    nodes = plan.graph.nodes
+    kept = [*taps, *(node.id for node in nodes.values() if isinstance(node, TargetNode))]
+    needs = {**dict.fromkeys(nodes, NOTHING), **dict.fromkeys(kept, EVERYTHING)}
+    for node in reversed(nodes.values()):
+        for input_id, wanted in _needs_of_inputs(plan, node, needs[node.id]):
+            needs[input_id] = EVERYTHING if () in wanted | needs[input_id] else wanted | needs[input_id]
+    if all(needs[node_id] == EVERYTHING for node_id in plan.sources):
+        return plan
+    narrow = Plan(plan.graph, plan.sources, {node_id: needs[node_id] for node_id in plan.sources})
+    # A plugin that understates its needs must cost speed, not correctness.
+    if narrow.mistakes or not all(narrow.schemas[name].equals(plan.schemas[name], True) for name in kept):
+        return plan
+    return narrow
+
+
+def _needs_of_inputs(plan: Plan, node: Node, needs: Needs) -> list[tuple[str, Needs]]:
+    if isinstance(node, RoutedNode):
+        return [(plan.graph.nodes[node.inputs[0]].inputs[0], needs)]
+    if (step := plan.steps.get(node.id)) is None:
+        return [(input_id, needs) for input_id in node.inputs]
+    row_steps = step.prepare if isinstance(step, WholeStep) else [step]
+    # A rejected record is kept whole.
+    return [
+        (input_id, EVERYTHING if row_step.can_reject and plan.graph.rejects else row_step.needs(needs))
+        for input_id, row_step in zip(node.inputs, row_steps, strict=True)
+    ]

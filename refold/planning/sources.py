@@ -1,0 +1,96 @@
+"""Opens a source: finds its files, and learns their schema."""
+
+import datetime as dt
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from refold.errors import PipelineError, mistake
+from refold.formats.contract import Inferred, InputFormat, Reader
+from refold.formats.endings import format_of, input_format
+from refold.formats.memory import MemoryReader
+from refold.pipeline.model import Source
+from refold.pipeline.scalars import typed
+from refold.pipeline.validation import key_names
+from refold.planning.formats import format_name, format_options
+from refold.planning.graph import Graph
+from refold.storage.listing import find_files
+from refold.storage.location import Location
+from refold.storage.urls import locate
+
+
+@dataclass(frozen=True)
+class OpenSource:
+    reader: Reader[Any]
+    inferred: Inferred
+
+    @classmethod
+    def sampled(cls, reader: Reader[Any]) -> "OpenSource":
+        return cls(reader, reader.infer(full=False))
+
+    def scanned(self) -> "OpenSource":
+        return self if self.inferred.final else OpenSource(self.reader, self.reader.infer(full=True))
+
+
+def open_reader(source: Source, graph: Graph, as_of: dt.date | None) -> Reader[Any]:
+    declared = declared_schema_of(source, graph)
+    if source.path is None:
+        return _memory_reader(source, declared)
+    locations = [locate_in(graph, path, "path", index) for index, path in enumerate(source.path)]
+    names = [location.name for location in locations]
+    # Wrong options are a mistake even where the files are missing, so check them first if possible.
+    options = _input_format(source, names) if source.format or all(map(format_of, names)) else None
+    files = [file for place in locations for file in find_files(place, graph.parameters.per_file, as_of)]
+    options = options or _input_format(source, [file.location.name for file in files])
+    return options.open(files, declared)
+
+
+def locate_in(graph: Graph, path: str, *at: str | int) -> Location:
+    try:
+        return locate(path, graph.folder, graph.profile.connections)
+    except PipelineError as error:
+        raise PipelineError(found.under(*at) for found in error.mistakes) from None
+
+
+def declared_schema_of(source: Source, graph: Graph) -> pa.Schema | None:
+    if source.declared is None:
+        return None
+    if isinstance(source.declared, str):
+        return _avro_schema(locate_in(graph, source.declared, "schema"))
+    if not isinstance(source.declared, Mapping):
+        raise mistake("expected the path of an .avsc file, or `name: type` pairs", "schema")
+    from refold.schemas.declared import declared_schema
+
+    try:
+        return declared_schema(source.declared)
+    except PipelineError as error:
+        raise PipelineError(found.under("schema") for found in error.mistakes) from None
+
+
+def _avro_schema(location: Location) -> pa.Schema:
+    from avpath.avro_schema import to_arrow
+
+    with find_files(location)[0].open() as stream:
+        try:
+            return to_arrow(json.loads(stream.read()))
+        except (ValueError, RecursionError) as error:
+            raise mistake(f"{location} is not an Avro schema: {error}", "schema") from error
+
+
+def _input_format(source: Source, file_names: list[str]) -> InputFormat:
+    return format_options(input_format(format_name(source, file_names)), source.options, key_names(Source))
+
+
+def _memory_reader(source: Source, declared: pa.Schema | None) -> MemoryReader:
+    for key in source.options:
+        raise mistake(f"`{key}` does not apply to {'a stream' if source.stream else 'inline records'}", key)
+    if source.stream is not None:
+        if declared is None:
+            raise mistake("a stream needs its `schema`", "stream")
+        return MemoryReader(declared.empty_table(), f"stream {source.stream}")
+    if not isinstance(source.inline, list) or not all(isinstance(item, Mapping) for item in source.inline):
+        raise mistake("expected a list of records, such as `- {id: 1}`", "inline")
+    return MemoryReader.of_records(typed(source.inline), declared, "inline")

@@ -1,0 +1,25 @@
+import os
+import shutil
+
+import pytest
+
+from support.files import EXAMPLES
+
+pytest_plugins = ["support.hadoop"]
+
+
+@pytest.fixture
+def example(tmp_path):
+    """Gives a fresh copy of an example's folder."""
+    return lambda name: shutil.copytree(
+        EXAMPLES / name, tmp_path / name, ignore=shutil.ignore_patterns("out", ".refold")
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure under CI: {report.longrepr}"
+    return report
