@@ -1,1 +1,42 @@
 """avpath: a path language for nested records, evaluated on Arrow arrays."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from avpath.errors import BadValuesError, PathError, PathSyntaxError, PathTypeError, UnknownFieldError
+
+__all__ = [
+    "BadValuesError",
+    "Condition",
+    "Expression",
+    "Path",
+    "PathError",
+    "PathSyntaxError",
+    "PathTypeError",
+    "UnknownFieldError",
+    "check_syntax",
+    "compile",
+    "compile_condition",
+    "compile_expression",
+    "routes",
+    "split_call",
+]
+
+# These are imported on first use, so that the errors can be had without loading pyarrow or lark.
+_MODULES = {
+    "expression": ("Condition", "Expression", "compile_condition", "compile_expression"),
+    "parser": ("check_syntax", "split_call"),
+    "path": ("Path", "compile", "routes"),
+}
+
+if TYPE_CHECKING:
+    from avpath.expression import Condition, Expression, compile_condition, compile_expression
+    from avpath.parser import check_syntax, split_call
+    from avpath.path import Path, compile, routes
+else:
+
+    def __getattr__(name):
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"avpath.{module}"), name)
+        raise AttributeError(f"module 'avpath' has no attribute {name!r}")

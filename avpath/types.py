@@ -37,6 +37,12 @@ def with_details(field: pa.Field, values: Mapping[str, Any], kind: bytes = TYPE_
     return field.with_metadata(metadata) if metadata else field.remove_metadata()
 
 
+def without_default(field: pa.Field) -> pa.Field:
+    """For a field whose type has changed, so that its Avro default may no longer fit."""
+    kept = {key: value for key, value in details(field, FIELD_DETAILS).items() if key != "default"}
+    return with_details(field, kept, FIELD_DETAILS)
+
+
 def union_field(name: str, branches: Sequence[pa.Field], nullable: bool = True) -> pa.Field:
     """A union of two or more uniquely named branches, none of which is null or a union.
 

@@ -1,0 +1,105 @@
+"""`if`, `coalesce`, `&&` and `||`, which evaluate an operand only for the rows that need it."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from avpath import columns, constants, tree, types, unify
+from avpath.calls import label_of
+from avpath.columns import Indexes, Mask
+from avpath.items import View
+from avpath.selection import Column, Scope, Selection, Test, computed, item_type, read
+from avpath.strands import Frame, Strand
+
+
+def logic(sign: str, tests: Sequence[Test], can_fail: bool) -> Test:
+    """Where nothing can fail, it is faster to test every row than to pick out the undecided ones."""
+    decisive = sign == "||"
+
+    def test(frame: Frame) -> Mask:
+        result = tests[0](frame).copy()
+        for following in tests[1:]:
+            if can_fail:
+                undecided = np.flatnonzero(result != decisive)
+                result[undecided] = following(frame.take(undecided))
+            else:
+                result = result | following(frame) if decisive else result & following(frame)
+        return result
+
+    return test
+
+
+def if_else(
+    node: tree.Call, test: Test, given: Sequence[Selection], can_fail: bool, scope: Scope
+) -> Selection:
+    if len(given) == 1:
+        given = [*given, constants.constant(None)]
+    failures = scope.usage.failures
+    field, (then, otherwise) = _alternatives(node, given, scope)
+    at_once = not can_fail and failures == scope.usage.failures and not pa.types.is_nested(field.type)
+
+    def compute(frame: Frame) -> pa.Array:
+        holds = test(frame)
+        if at_once:
+            return pc.if_else(columns.from_mask(holds), then.compute(frame), otherwise.compute(frame))
+        sides = (np.flatnonzero(holds), then), (np.flatnonzero(~holds), otherwise)
+        return columns.scatter([(rows, side.compute(frame.take(rows))) for rows, side in sides], len(frame))
+
+    return computed(Column(field, compute), label_of(node, scope))
+
+
+def coalesce(node: tree.Call, given: Sequence[Selection], can_fail: bool, scope: Scope) -> Selection:
+    failures = scope.usage.failures
+    field, options = _alternatives(node, given, scope)
+    at_once = not can_fail and failures == scope.usage.failures and not pa.types.is_nested(field.type)
+
+    def compute(frame: Frame) -> pa.Array:
+        if at_once and not pa.types.is_null(field.type):
+            return pc.coalesce(*(option.compute(frame) for option in options))
+        rows: Indexes = np.arange(len(frame))
+        parts = []
+        for option in options:
+            values = option.compute(frame.take(rows))
+            parts.append((rows, values))
+            rows = rows[~View(values).not_null()]
+        return columns.scatter(parts, len(frame))
+
+    nullable = all(option.field.nullable for option in options)
+    return computed(Column(field.with_nullable(nullable), compute), label_of(node, scope))
+
+
+def _alternatives(node: tree.Call, given: Sequence[Selection], scope: Scope) -> tuple[pa.Field, list[Column]]:
+    """The type that all the values take, and each as that type."""
+    own = [read(selection, scope, node) for selection in given]
+    variables = [column.field for column, each in zip(own, given, strict=True) if each.constants is None]
+    if variables and (wanted := unify.unify(variables)) is not None:
+        own = [_adapted(each, wanted) or column for column, each in zip(own, given, strict=True)]
+    labelled = [
+        Strand(column.field, str(each.strands[0]), None) for column, each in zip(own, given, strict=True)
+    ]
+    field = types.with_details(item_type(labelled, scope, node), {}, types.FIELD_DETAILS)
+    return field, [converted(column, field, label_of(node, scope), scope) for column in own]
+
+
+def _adapted(selection: Selection, wanted: pa.Field) -> Column | None:
+    """A constant takes the type of the other values if that holds it; 2.0 is no integer, though."""
+    if pa.types.is_integer(wanted.type) and any(
+        isinstance(each, Decimal) for each in selection.constants or ()
+    ):
+        return None
+    exact = constants.as_decimal(selection) if pa.types.is_decimal(wanted.type) else None
+    return constants.as_type(selection, wanted) or exact
+
+
+def converted(column: Column, target: pa.Field, label: str, scope: Scope) -> Column:
+    scope.usage.failures += unify.can_fail(column.field, target)
+
+    def compute(frame: Frame) -> pa.Array:
+        values = column.compute(frame)
+        with columns.blaming(frame.records_of(), f"{label}: "):
+            return unify.convert(values, column.field, target)
+
+    return Column(target.with_nullable(column.field.nullable), compute)

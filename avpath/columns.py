@@ -1,0 +1,163 @@
+"""Taking nested Arrow arrays apart and putting them together, without copying values."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from avpath.errors import BadValuesError
+
+Indexes = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def validity(array: pa.Array) -> Mask | None:
+    """Which values are not null; None if all of them."""
+    return to_mask(array.is_valid()) if array.null_count else None
+
+
+def to_mask(booleans: pa.Array) -> Mask:
+    """Null counts as false."""
+    if len(booleans) == 0:
+        return np.zeros(0, bool)
+    if booleans.null_count:
+        booleans = booleans.fill_null(False)
+    bits = np.frombuffer(booleans.buffers()[1], np.uint8)[booleans.offset // 8 :]
+    skipped = booleans.offset % 8
+    return np.unpackbits(bits, count=skipped + len(booleans), bitorder="little")[skipped:].view(bool)
+
+
+def from_mask(mask: Mask) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, _bitmap(mask)])
+
+
+def _bitmap(mask: Mask | None) -> pa.Buffer | None:
+    return None if mask is None else pa.py_buffer(np.packbits(mask, bitorder="little"))
+
+
+def both(first: Mask | None, second: Mask | None) -> Mask | None:
+    """None stands for all true."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first & second
+
+
+def take(array: pa.Array, indexes: Indexes, present: Mask | None = None) -> pa.Array:
+    """The values at `indexes`, and null where not `present`."""
+    buffers = [_bitmap(present), pa.py_buffer(np.ascontiguousarray(indexes))]
+    return array.take(pa.Array.from_buffers(pa.from_numpy_dtype(indexes.dtype), len(indexes), buffers))
+
+
+def only_where(array: pa.Array, present: Mask | None) -> pa.Array:
+    """`array` with nulls where not `present`."""
+    if present is None:
+        return array
+    return struct_of(pa.struct([("", array.type)]), [array], len(array), present).flatten()[0]
+
+
+def scatter(parts: Sequence[tuple[Indexes, pa.Array]], length: int, rest: pa.Array | None = None) -> pa.Array:
+    """Each part's values at its positions; elsewhere the values of `rest`, or null."""
+    arrays = [] if rest is None else [rest]
+    sources = np.full(length, -1) if rest is None else np.arange(length)
+    start = 0 if rest is None else length
+    for positions, values in parts:
+        sources[positions] = np.arange(start, start + len(values))
+        start += len(values)
+        arrays.append(values)
+    joined = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+    return take(joined, sources, sources >= 0)
+
+
+def spans(array: pa.Array) -> tuple[Indexes, pa.Array]:
+    """The offsets, from 0, of an array of lists or maps, and the elements or entries that they span."""
+    if len(array) == 0:
+        return np.zeros(1, np.int32), array.values[:0]
+    offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, array.offset * 4)
+    first, last = int(offsets[0]), int(offsets[-1])
+    return offsets - first if first else offsets, array.values[first:last]
+
+
+def offsets_of(counts: Indexes) -> Indexes:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def owners(counts: Indexes) -> Indexes:
+    """For runs of these lengths, the run that each member is in."""
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def ranges(starts: Indexes, counts: Indexes) -> tuple[Indexes, Indexes]:
+    """For runs with these starts and lengths: the run that each member is in, and its position."""
+    runs = owners(counts)
+    return runs, np.arange(len(runs)) + (starts - offsets_of(counts)[:-1])[runs]
+
+
+def list_of(kind: pa.DataType, offsets: Indexes, members: pa.Array, present: Mask | None = None) -> pa.Array:
+    """Lists of elements, or maps of entries."""
+    buffers = [_bitmap(present), pa.py_buffer(np.ascontiguousarray(offsets, np.int32))]
+    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[members])
+
+
+def struct_of(
+    kind: pa.DataType, children: Sequence[pa.Array], length: int, present: Mask | None = None
+) -> pa.Array:
+    return pa.Array.from_buffers(kind, length, [_bitmap(present)], children=list(children))
+
+
+def entries_of(kind: pa.DataType, keys: pa.Array, values: pa.Array) -> pa.Array:
+    """The entries of maps of that type."""
+    return struct_of(kind.field(0).type, [keys, values], len(keys))
+
+
+def union_of(
+    kind: pa.DataType, tags: Indexes, branches: Sequence[pa.Array], present: Mask | None
+) -> pa.Array:
+    return struct_of(kind, [pa.array(tags.astype(np.int16)), *branches], len(tags), present)
+
+
+def map_members(
+    array: pa.Array, kind: pa.DataType, change: Callable[[pa.Array, Indexes], pa.Array]
+) -> pa.Array:
+    """Lists or maps of type `kind`, whose members `change` makes from the old ones and the row of each.
+
+    What a null list spans is left out. Bad members are reported by their rows.
+    """
+    offsets, members = spans(array)
+    present = validity(array)
+    counts = np.diff(offsets) if present is None else np.diff(offsets) * present
+    if counts.sum() == len(members):
+        rows = owners(counts)
+    else:
+        rows, positions = ranges(offsets[:-1], counts)
+        offsets, members = offsets_of(counts), take(members, positions)
+    with blaming(rows):
+        if pa.types.is_map(kind):
+            changed = entries_of(kind, members.field(0), change(members.field(1), rows))
+        else:
+            changed = change(members, rows)
+    return list_of(kind, offsets, changed, present)
+
+
+@contextmanager
+def blaming(rows: Indexes | None, prefix: str = "") -> Iterator[None]:
+    """Reports the bad values found in the block by the `rows` that own them (None: as they are)."""
+    try:
+        yield
+    except BadValuesError as error:
+        blamed = np.asarray(error.rows) if rows is None else rows[np.asarray(error.rows)]
+        distinct, firsts = np.unique(blamed, return_index=True)
+        raise BadValuesError(distinct.tolist(), [prefix + error.reasons[at] for at in firsts]) from None
+
+
+def refuse(bad: Mask, reason: str, *arrays: pa.Array) -> None:
+    """Raises for the `bad` rows, if any, with their values in the gaps of `reason`."""
+    rows = np.flatnonzero(bad)
+    if len(rows):
+        shown = [take(array, rows).to_pylist() for array in arrays]
+        reasons = [reason.format(*(values[at] for values in shown)) for at in range(len(rows))]
+        raise BadValuesError(rows.tolist(), reasons)

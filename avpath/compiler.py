@@ -1,0 +1,139 @@
+"""From the syntax tree to a typed selection that can be evaluated."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+
+from avpath import arithmetic, calls, choices, comparison, constants, names, positions, strands, tree, types
+from avpath.errors import BadValuesError
+from avpath.items import Items, View
+from avpath.selection import Scope, Selection, Test, Usage, boolean, read, unmixed
+from avpath.strands import Frame, Strand
+
+_FARTHEST_POSITION = 2**30  # past any array, and safe to add to Arrow's 32-bit offsets
+
+
+def select(node: tree.Node, scope: Scope) -> Selection:
+    scope.spend(1, node)
+    match node:
+        case tree.Path(start=start):
+            return _follow(node, select(start, scope) if start else Selection([scope.subject]), scope)
+        case tree.Literal(value=value):
+            return constants.constant(value)
+        case tree.Parameter():
+            return constants.parameter(node, scope)
+        case tree.Call():
+            return _call(node, scope)
+        case tree.Arithmetic(left=left, right=right):
+            return arithmetic.calculate(node, select(left, scope), select(right, scope), scope)
+        case tree.Unary(operator="-", operand=operand):
+            return arithmetic.negate(node, select(operand, scope), scope)
+    return boolean(condition(node, scope))
+
+
+def condition(node: tree.Node, scope: Scope) -> Test:
+    match node:
+        case tree.Comparison(left=left, right=right):
+            return comparison.compare(node, select(left, scope), select(right, scope), scope)
+        case tree.Unary(operator="!", operand=operand):
+            test = condition(operand, scope)
+            return lambda frame: ~test(frame)
+        case tree.Logic(operands=(first, *others)):
+            tests = [condition(first, scope)]
+            failures = scope.usage.failures
+            tests += [condition(other, scope) for other in others]
+            return choices.logic(node.operator, tests, scope.usage.failures > failures)
+    return comparison.truth(select(node, scope), scope)
+
+
+def _call(node: tree.Call, scope: Scope) -> Selection:
+    function = calls.function_of(node, scope)
+    test = condition(node.arguments[0], scope) if node.name == "if" else None
+    failures = scope.usage.failures
+    given = [select(argument, scope) for argument in node.arguments[1 if test else 0 :]]
+    can_fail = scope.usage.failures > failures
+    if test:
+        return choices.if_else(node, test, given, can_fail, scope)
+    if node.name == "coalesce":
+        return choices.coalesce(node, given, can_fail, scope)
+    return calls.call(node, function, given, scope)
+
+
+def _follow(path: tree.Path, selection: Selection, scope: Scope) -> Selection:
+    for step in path.steps:
+        selection = replace(_step(step, selection, scope), after=step)
+        scope.reach(selection.strands, step)
+    return selection
+
+
+def _step(step: tree.Node, selection: Selection, scope: Scope) -> Selection:
+    match step:
+        case tree.Root():
+            return Selection([Strand(scope.record, "", (), lambda _, frame: Items(frame.record))])
+        case tree.Name():
+            return names.name(step, selection, scope)
+        case tree.Keys():
+            return names.keys(step, selection, scope)
+        case tree.Descent():
+            return names.descent(step, selection, scope)
+        case tree.Group():
+            return _group(step, selection, scope)
+        case tree.Predicate():
+            parts = unmixed(selection, scope, step)
+            return Selection([_filtered(step, strand, selection.after, scope) for strand in parts], many=True)
+        case tree.Index():
+            return positions.index(step, _position(step.index, scope), selection, scope)
+        case tree.Slice():
+            start, end = (bound and _position(bound, scope) for bound in (step.start, step.end))
+            return positions.sliced(step, start, end, selection, scope)
+        case tree.Children() if all(map(strands.as_array, selection.strands)):
+            return positions.sliced(step, None, None, replace(selection, after=None), scope)
+    return names.wildcard(step, selection, scope)
+
+
+def _group(step: tree.Group, selection: Selection, scope: Scope) -> Selection:
+    selection = replace(selection, strands=unmixed(selection, scope, step))
+
+    def in_turn(strand: Strand, turn: int) -> Strand:
+        return strand.alike(lambda items, _: replace(items, order=(turn, *items.order)))
+
+    found = []
+    for turn, path in enumerate(step.branches):
+        found += [in_turn(strand, turn) for strand in _follow(path, selection, scope).strands]
+        scope.spend(len(selection.strands), step)
+    return Selection(found, many=True)
+
+
+def _filtered(step: tree.Predicate, strand: Strand, after: tree.Node | None, scope: Scope) -> Strand:
+    if not isinstance(after, tree.Slice | tree.Predicate):
+        if array := strands.as_array(strands.null_as_array(strand)):
+            strand = strands.elements(array)
+        elif types.is_map(strand.field):
+            strand = strands.map_values(strand)
+    options = types.branches(strand.field) if types.is_union(strand.field) else [strand.field]
+    if all(pa.types.is_nested(option.type) for option in options):
+        strand = replace(strands.not_null(strand), field=strand.field)
+    test = condition(step.condition, scope.at(strand))
+    return strand.then(lambda items, frame: items.where(test(frame.at(items))), partial=True)
+
+
+def _position(node: tree.Node, scope: Scope) -> int:
+    """The number in square brackets, which must be known before the run."""
+    inner = replace(scope, usage=Usage(strands=scope.usage.strands))
+    selection = select(node, inner)
+    column = read(selection, inner, node)
+    scope.spend(inner.usage.strands - scope.usage.strands, node)
+    if inner.usage.read:
+        raise scope.error(node, "a position cannot depend on the record")
+    if selection.constants and not selection.many:
+        value = selection.constants[0]
+    else:
+        nothing = View(pa.nulls(1))
+        try:
+            value = column.compute(Frame(nothing, nothing))[0].as_py()
+        except BadValuesError as error:
+            raise scope.error(node, error.reasons[0]) from None
+    if type(value) is not int:
+        hint = constants.text_parameter_hint(node, selection)
+        raise scope.error(node, f"a position is a whole number, not {constants.shown(value)}", hint)
+    return max(-_FARTHEST_POSITION, min(value, _FARTHEST_POSITION))

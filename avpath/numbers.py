@@ -1,0 +1,43 @@
+"""The numeric types, and the conversions between them that comparing, computing and unifying share."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+MAX_PRECISION = 76
+
+
+def is_exact(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return is_exact(kind) or bool(pa.types.is_floating(kind))
+
+
+def digits(kind: pa.DataType) -> tuple[int, int]:
+    """How many digits an exact type has before and after the point."""
+    if pa.types.is_decimal(kind):
+        return kind.precision - kind.scale, kind.scale
+    return (10 if kind.bit_width <= 32 else 19), 0
+
+
+def decimal_type(whole: int, scale: int) -> pa.DataType | None:
+    """The decimal with that many digits before and after the point, if there is one."""
+    precision = max(whole + scale, 1)
+    if precision > MAX_PRECISION:
+        return None
+    return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+
+
+def common_decimal(kinds: Iterable[pa.DataType]) -> pa.DataType | None:
+    """The decimal that holds every value of these exact types, if there is one."""
+    wholes, scales = zip(*map(digits, kinds), strict=True)
+    return decimal_type(max(wholes), max(scales))
+
+
+def to_double(array: pa.Array) -> pa.Array:
+    """The nearest doubles."""
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.string())  # the direct cast can miss the nearest double
+    return array.cast(pa.float64(), safe=False)

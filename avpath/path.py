@@ -1,0 +1,112 @@
+"""A path, compiled against a schema: it selects from records and changes them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from avpath import columns, compiler, edits, functions, parser, tree, types
+from avpath.errors import PathSyntaxError
+from avpath.expression import Expression, Schema, Substitutions, first_word, scope_of
+from avpath.needs import Route
+from avpath.selection import Scope, Selection, route_of
+from avpath.values import from_records, to_python, to_records
+
+Records = list[dict[str, Any]]
+Data = TypeVar("Data", pa.RecordBatch, pa.Table, Records)
+
+
+class Path(Expression):
+    """The changing methods leave their input untouched, and return the same kind of data and schema."""
+
+    def __init__(self, node: tree.Node, scope: Scope) -> None:
+        super().__init__(node, scope)
+        self._node = node
+        self._scope = scope
+        self._schema = types.root_schema(scope.record)
+
+    def select(self, data: pa.RecordBatch | pa.Table | Records) -> Any:
+        """The value for each record: an Arrow array, or a list if `data` is one."""
+        if isinstance(data, pa.RecordBatch):
+            return self.evaluate(data)
+        if isinstance(data, pa.Table):
+            return pa.chunked_array(_by_batch(data, self.evaluate), self.field.type).combine_chunks()
+        return to_python(self.evaluate(from_records(data, self._schema)), self.field)
+
+    def update(self, data: Data, value: Any) -> Data:
+        """Each target becomes `value`. A missing key of a map is created."""
+        return self._changed(data, edits.update(self._targets(), value))
+
+    def delete(self, data: Data) -> Data:
+        """Removes the array elements or map entries."""
+        return self._changed(data, edits.delete(self._targets()))
+
+    def clear(self, data: Data) -> Data:
+        """Empties the arrays or maps."""
+        return self._changed(data, edits.clear(self._targets()))
+
+    def insert(self, data: Data, value: Any) -> Data:
+        """Appends `value` to the arrays; for maps it is `(key, value)` or `{key: value}`."""
+        return self.insert_all(data, [value])
+
+    def insert_all(self, data: Data, values: Iterable[Any] | Mapping[str, Any]) -> Data:
+        """`insert` for each of `values`, in order."""
+        return self._changed(data, edits.insert_all(self._targets(), values))
+
+    def routes(self) -> list[Route]:
+        """The record fields that the path names. A type error if it picks only some of their values."""
+        return _routes(self._node, self._selection, self._scope)
+
+    def _targets(self) -> edits.Targets:
+        return edits.Targets(self._node, self._selection, self._scope)
+
+    def _changed(self, data: Data, edit: edits.Edit) -> Data:
+        if isinstance(data, pa.RecordBatch):
+            return edit.apply(data)
+        if isinstance(data, pa.Table):
+            return pa.Table.from_batches(_by_batch(data, edit.apply), self._schema)
+        return to_records(edit.apply(from_records(data, self._schema)))
+
+
+def _by_batch(table: pa.Table, apply: Callable[[pa.RecordBatch], Any]) -> list[Any]:
+    results, start = [], 0
+    for batch in table.to_batches():
+        with columns.blaming(np.arange(start, start + len(batch))):
+            results.append(apply(batch))
+        start += len(batch)
+    return results
+
+
+def compile(
+    text: str, schema: Schema, substitutions: Substitutions = None, *, implied_dot: bool = True
+) -> Path:
+    """Checks an avpath or JSONPath against an Arrow or Avro schema. `substitutions` bind each `$name`."""
+    return Path(parse_path(text, implied_dot), scope_of(text, schema, substitutions))
+
+
+def routes(text: str, schema: Schema, substitutions: Substitutions = None) -> list[Route]:
+    """Like `Path.routes`, also for fields of mixed types, such as those of `.*`."""
+    node, scope = parse_path(text), scope_of(text, schema, substitutions)
+    return _routes(node, compiler.select(node, scope), scope)
+
+
+def _routes(node: tree.Node, selection: Selection, scope: Scope) -> list[Route]:
+    found = {}
+    for strand in edits.Targets(node, selection, scope).strands:
+        place = strand.place or ()
+        if strand.partial:
+            hint = "leave out the index, predicate or map key"
+            raise scope.error(node, f"this picks only some values of {strand}, not a whole field", hint)
+        if any(isinstance(step, int) for step in place):
+            raise scope.error(node, f"{strand} lies inside a union, so only some records have it")
+        found[route_of(place)] = None
+    return list(found)
+
+
+def parse_path(text: str, implied_dot: bool = False) -> tree.Node:
+    word, is_call = first_word(text)
+    node = parser.parse(text, implied_dot and bool(word) and not (is_call and functions.find(word)))
+    if not isinstance(node, tree.Path | tree.Call):
+        raise PathSyntaxError("a path is expected here, not an expression", text, node.position)
+    return node

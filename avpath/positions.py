@@ -1,0 +1,83 @@
+"""The steps that go by position: `[i]`, `[a:b]` and `[*]`."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from avpath import columns, strands, tree, types
+from avpath.columns import Indexes, Mask
+from avpath.items import Items, View, merge_order, slice_bounds
+from avpath.selection import Scope, Selection, typed, unmixed
+from avpath.strands import Frame, Strand
+
+
+def index(step: tree.Node, at: int, selection: Selection, scope: Scope) -> Selection:
+    parts = unmixed(selection, scope, step)
+    if arrays := _arrays(step, parts, selection, scope):
+        return Selection([strands.element(array, at) for array in arrays], selection.many)
+    chosen = _chooser(parts, at, at + 1 or None)
+
+    def first_or_null(items: Items, frame: Frame) -> Items:
+        """The first strand also stands for the rows in which nothing was chosen."""
+        masks = frame.once(chosen)
+        sources = np.full(len(frame), -1)
+        sources[items.owners()[masks[0]]] = np.flatnonzero(masks[0])
+        is_ours = np.ones(len(frame), bool)
+        for other, mask in zip(parts[1:], masks[1:], strict=True):
+            is_ours[frame.items(other).owners()[mask]] = False
+        return Items(_take_or_null(items.view, sources)).where(is_ours)
+
+    first = parts[0].then(first_or_null, field=strands.or_null(parts[0].field), partial=True)
+    return Selection([first, *_chosen_items(parts, chosen)[1:]])
+
+
+def _take_or_null(view: View, sources: Indexes) -> View:
+    if len(view) == 0:
+        return View(view.array, np.zeros_like(sources), sources >= 0)
+    taken = view.take(np.maximum(sources, 0))
+    return View(view.array, taken.picks, columns.both(taken.present, sources >= 0))
+
+
+def sliced(
+    step: tree.Node, start: int | None, end: int | None, selection: Selection, scope: Scope
+) -> Selection:
+    parts = unmixed(selection, scope, step)
+    if arrays := _arrays(step, parts, selection, scope):
+        parts = [strands.elements(array, start, end) for array in arrays]
+    elif start is not None or end is not None:
+        parts = _chosen_items(parts, _chooser(parts, start, end))
+    return Selection(parts, many=True)
+
+
+def _arrays(step: tree.Node, parts: Sequence[Strand], selection: Selection, scope: Scope) -> list[Strand]:
+    """The arrays to count in; none if the whole selection is counted."""
+    if isinstance(selection.after, tree.Predicate):
+        return []
+    arrays = [array for strand in parts if (array := strands.as_array(strands.null_as_array(strand)))]
+    if not arrays and not selection.many:
+        hint = 'write .* for all its values, or ("key") for one' if types.is_map(parts[0].field) else None
+        raise scope.error(step, f"{typed(parts[0])} is not an array", hint)
+    return arrays
+
+
+def _chooser(parts: Sequence[Strand], start: int | None, end: int | None) -> Callable[[Frame], list[Mask]]:
+    """For each strand, which of its items are in that slice of their row's whole selection."""
+
+    def choose(frame: Frame) -> list[Mask]:
+        found = [frame.items(strand) for strand in parts]
+        rows, sources = merge_order(found)
+        counts = np.bincount(rows, minlength=len(frame))
+        first, last = slice_bounds(counts, start, end)
+        ranks = np.arange(len(rows)) - columns.offsets_of(counts)[rows]
+        chosen = np.empty(len(rows), bool)
+        chosen[sources] = (ranks >= first[rows]) & (ranks < last[rows])
+        return np.split(chosen, np.cumsum([len(items) for items in found[:-1]], dtype=np.int64))
+
+    return choose
+
+
+def _chosen_items(parts: Sequence[Strand], chosen: Callable[[Frame], list[Mask]]) -> list[Strand]:
+    def keep(number: int) -> Strand:
+        return parts[number].then(lambda items, frame: items.where(frame.once(chosen)[number]), partial=True)
+
+    return [keep(number) for number in range(len(parts))]
