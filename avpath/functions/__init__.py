@@ -14,7 +14,15 @@ ENTRY_POINT_GROUP = "avpath.functions"
 # Each family's module. A look-up imports them in this order and stops at the one that has the name.
 _FAMILIES = {
     "Text": "text",
+    "Casts": "casts",
     "Conditions": "conditional",
+    "Arrays and maps": "arrays",
+    "Totals of arrays": "totals",
+    "Dates and times": "dates",
+    "Rounding and maths": "maths",
+    "Regular expressions": "regexes",
+    "JSON": "json_text",
+    "Hashing and masking": "privacy",
 }
 
 

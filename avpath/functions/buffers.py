@@ -1,0 +1,76 @@
+"""Between Arrow arrays and numpy, mostly without a copy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Numbers = NDArray[Any]
+
+
+def present(*arrays: pa.Array) -> Mask:
+    """Where none of the arrays is null."""
+    mask = np.ones(len(arrays[0]), np.bool_)
+    for array in arrays:
+        if array.null_count:
+            mask &= array.is_valid().to_numpy(zero_copy_only=False)
+    return mask
+
+
+def truths(array: pa.BooleanArray) -> Mask:
+    return np.asarray(array.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def numbers(array: pa.Array) -> Numbers:
+    """The numbers that integers, floats, dates and times are stored as, with 0 for null."""
+    if pa.types.is_temporal(array.type):
+        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    return np.asarray((array.fill_null(0) if array.null_count else array).to_numpy())
+
+
+def from_numbers(values: Numbers, kind: pa.DataType, valid: Mask) -> pa.Array:
+    """The inverse of `numbers`. The valid values must fit `kind`."""
+    stored = np.ascontiguousarray(values, f"{'f' if pa.types.is_floating(kind) else 'i'}{kind.byte_width}")
+    return pa.Array.from_buffers(kind, len(stored), [_bitmap(valid), pa.py_buffer(stored)])
+
+
+def text_bytes(text: pa.Array) -> tuple[Numbers, Numbers]:
+    """The bytes of all the texts, and the offsets at which each starts, from 0."""
+    if not len(text):
+        return np.empty(0, np.uint8), np.zeros(1, np.int32)
+    _, positions, data = text.buffers()
+    offsets = np.frombuffer(positions, np.int32, len(text) + 1, text.offset * 4)
+    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def from_text_bytes(data: Numbers | bytes, offsets: Numbers, valid: Mask) -> pa.StringArray:
+    if offsets[-1] > np.iinfo(np.int32).max:
+        raise pa.ArrowCapacityError("the texts of one batch exceed 2 GB")
+    buffers = [_bitmap(valid), pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(valid), buffers)
+
+
+def is_ascii(text: pa.Array) -> bool:
+    return bool(text_bytes(text)[0].max(initial=0) < 0x80)
+
+
+def only(array: pa.Array, keep: Mask | pa.BooleanArray) -> pa.Array:
+    """`array` with null outside `keep`."""
+    return pc.if_else(keep, array, pa.scalar(None, array.type))
+
+
+def redo(result: pa.Array, rows: Mask, source: pa.Array, compute: Callable[[Any], Any]) -> pa.Array:
+    """`result`, with the rare `rows` that a kernel cannot do computed in Python, once per distinct value."""
+    if not rows.any():
+        return result
+    distinct = source.filter(rows).dictionary_encode()
+    computed = pa.array(map(compute, distinct.dictionary.to_pylist()), result.type)
+    return pc.replace_with_mask(result, rows, computed.take(distinct.indices))
+
+
+def _bitmap(valid: Mask) -> pa.Buffer | None:
+    return None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))

@@ -1,0 +1,178 @@
+"""The conversions behind `date`, `time`, `timestamp` and `local_timestamp`."""
+
+import datetime as dt
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from avpath import types
+from avpath.functions import clock, zones
+from avpath.functions.binding import TEXT, Kind, constant, expect, integer_between, is_null
+from avpath.functions.buffers import from_numbers, present
+from avpath.functions.date_patterns import OFFSET_LETTERS, Part, letters_of, parts_of, tokenize
+from avpath.functions.date_reading import T_OR_SPACE, compile_steps, parse
+from avpath.functions.declaration import Argument, ArgumentError
+from avpath.functions.refusals import Conversion, Stage
+
+_ISO_DATE = tokenize("yyyy-MM-dd")
+_ISO_TIME = tokenize("HH:mm[:ss[.S]]")
+_ISO_LOCAL = [*_ISO_DATE, Part("["), T_OR_SPACE, *_ISO_TIME, Part("]")]
+_ISO_INSTANT = [*_ISO_LOCAL[:-1], *tokenize("[ ][X]]")]
+_TIMESTAMP = Kind("a timestamp", pa.types.is_timestamp)
+_DATE = Kind("a date", pa.types.is_date)
+_TIME = Kind("a time", pa.types.is_time)
+# A pattern letter is of no use without one of the larger units that it counts within.
+_NEEDS = {"d": "M", "E": "dD", "m": "Hh", "s": "m", "S": "s", "a": "Hh"}
+
+
+@dataclass
+class _Options:
+    patterns: dict[str, list[Part]] = field(default_factory=dict)
+    century: int = 0
+    zone: Argument | None = None
+
+    @property
+    def unit(self) -> str:
+        parts = (part for pattern in self.patterns.values() for part in pattern)
+        return "ns" if any(part.letter == "S" and part.count > 6 for part in parts) else "us"
+
+
+def to_date(value: Argument, *options: Argument) -> Conversion:
+    """A date, from text or from a timestamp.
+
+    Text is ISO 8601, unless the options give patterns in Java's style, which are tried in order:
+    `yyyy` year, `MM` month, `MMM` or `MMMM` its English name, `dd` day, `DDD` day of the year,
+    `EEE` day name, `HH` hour, `hh` with `a` for AM or PM, `mm` minute, `ss` second, `SSS` fraction,
+    `XXX` offset, `'text'` literal, `[...]` optional. With `yy`, add the first year of its century:
+    1930 reads 30 to 99 as 1930 to 1999, and 00 to 29 as 2000 to 2029.
+
+    A timestamp gives its date in UTC, or in a zone among the options.
+    """
+    read = _options(value, options, "y", _DATE)
+    zone = clock.zone_for(value, read.zone)
+    if not pa.types.is_temporal(value.field.type):
+        return _from_text(pa.date32(), read, _ISO_DATE)
+    stage = Stage(
+        lambda array: clock.build(clock.read(array, zone).seconds, 0, pa.date32(), present(array)),
+        f"is outside {clock.years_of(pa.date32())}",
+    )
+    return Conversion(pa.date32(), [] if _DATE.holds(value.field.type) else [stage])
+
+
+def to_time(value: Argument, *options: Argument) -> Conversion:
+    """A time of day, from text or from a timestamp. The options are those of `date`."""
+    read = _options(value, options, "Hh", _TIME)
+    zone, source = clock.zone_for(value, read.zone), value.field.type
+    if not pa.types.is_temporal(source):
+        return _from_text(pa.time64(read.unit), read, _ISO_TIME)
+    if pa.types.is_time(source):
+        return Conversion(source, [])
+    target = pa.time64(source.unit) if source.unit in ("us", "ns") else pa.time32(source.unit)
+
+    def convert(array: pa.Array) -> pa.Array:
+        seconds, ticks, _ = clock.read(array, zone)
+        return clock.build(seconds % clock.DAY, ticks, target, present(array))
+
+    return Conversion(target, [Stage(convert)])
+
+
+def to_timestamp(value: Argument, *options: Argument) -> Conversion:
+    """An instant, from text, a date or a local timestamp. The options are those of `date`.
+
+    A value with no offset of its own is in UTC, or in a zone among the options, such as `"Europe/Paris"` or
+    `"+02:00"`. A time that the zone's clocks skip is a bad record; one that they show twice is the earlier.
+    It keeps microseconds, or nanoseconds if a pattern has more than six `S`.
+    """
+    read = _options(value, options, "y", _DATE)
+    zone, source = zones.zone_of(read.zone), value.field.type
+    if not pa.types.is_temporal(source):
+        return _from_text(pa.timestamp(read.unit, "UTC"), read, _ISO_INSTANT, zone)
+    if clock.is_instant(source):
+        return Conversion(source, [])
+    target = pa.timestamp(getattr(source, "unit", "us"), "UTC")
+
+    def convert(array: pa.Array) -> pa.Array:
+        seconds, ticks, _ = clock.read(array)
+        offsets, exists = zones.offsets_of_clocks(zone, seconds)
+        return clock.build(seconds - offsets, ticks, target, present(array) & exists)
+
+    return Conversion(target, [Stage(convert, f"is not a time in {zone} within {clock.years_of(target)}")])
+
+
+def to_local_timestamp(value: Argument, *options: Argument) -> Conversion:
+    """A date and time with no zone. The options are those of `date`; a timestamp is read in the zone."""
+    read = _options(value, options, "y", _DATE)
+    zone, source = clock.zone_for(value, read.zone), value.field.type
+    target = pa.timestamp(getattr(source, "unit", read.unit))
+    if not pa.types.is_temporal(source):
+        return _from_text(target, read, _ISO_LOCAL)
+
+    def convert(array: pa.Array) -> pa.Array:
+        seconds, ticks, _ = clock.read(array, zone)
+        return clock.build(seconds, ticks, target, present(array))
+
+    return Conversion(target, [Stage(convert, f"is outside {clock.years_of(target)}")])
+
+
+def _options(value: Argument, arguments: tuple[Argument, ...], needed: str, source: Kind) -> _Options:
+    options, short_year = _Options(), None
+    for argument in arguments:
+        if pa.types.is_integer(argument.field.type):
+            if options.century:
+                raise ArgumentError(argument, "the century is given twice")
+            options.century = integer_between(argument, 1000, 9900, "the first year of the century")
+        elif zones.looks_like_zone(constant(argument, str, "a pattern or zone")) and not options.zone:
+            options.zone = argument
+        else:
+            parts = options.patterns[argument.value] = _readable(argument, needed)
+            short_year = argument if Part("y", 2) in parts else short_year
+    if short_year and not options.century:
+        hint = f'add the first year that it can mean, as in "{short_year.value}", 1930; or write yyyy'
+        raise ArgumentError(short_year, "yy does not say which century", hint)
+    if not pa.types.is_integer(value.field.type):
+        expect(value, TEXT._replace(hint=None), source, _TIMESTAMP)
+    elif not options.patterns and not is_null(value):
+        hint = 'give a pattern such as "yyyyMMdd", or use from_epoch(...)'
+        raise ArgumentError(value, f"{types.describe(value.field)} does not say how it counts time", hint)
+    return options
+
+
+def _readable(pattern: Argument, needed: str) -> list[Part]:
+    parts = parts_of(pattern)
+    letters = letters_of(parts)
+    if not letters & set(needed):
+        raise ArgumentError(pattern, f"the pattern has no {'year, yyyy' if needed == 'y' else 'hour, HH'}")
+    for letter, larger in _NEEDS.items():
+        if letter in letters and not letters & set(larger):
+            raise ArgumentError(pattern, f"the pattern has {letter} but no {larger[0] * 2}")
+    if needed != "y" and letters & set(OFFSET_LETTERS):
+        raise ArgumentError(pattern, "a time has no offset", "use time(timestamp(...))")
+    return parts
+
+
+def _from_text(
+    target: pa.DataType, options: _Options, iso: list[Part], zone: dt.tzinfo = dt.UTC
+) -> Conversion:
+    patterns = [compile_steps(parts) for parts in options.patterns.values() or [iso]]
+    nanos_per_tick = clock.NANOS // clock.ticks_per_second(target)
+
+    def convert(array: pa.Array) -> pa.Array:
+        seconds, nanos, offsets, has_offset, valid = parse(array.cast(pa.string()), patterns, options.century)
+        if pa.types.is_date(target):
+            return from_numbers(seconds // clock.DAY, target, valid)
+        if pa.types.is_time(target):
+            seconds = seconds % clock.DAY
+        if zone is not dt.UTC:
+            assumed, exists = zones.offsets_of_clocks(zone, seconds)
+            offsets, valid = np.where(has_offset, offsets, assumed), valid & (has_offset | exists)
+        ticks, finer = clock.split(nanos, nanos_per_tick)
+        return clock.build(seconds - offsets * clock.is_instant(target), ticks, target, valid & (finer == 0))
+
+    spelling = " or ".join(f'"{pattern}"' for pattern in options.patterns) or "ISO 8601"
+    complaint = f"is not a real {types.describe(pa.field('', target))} written as {spelling}"
+    if not pa.types.is_date(target) and options.unit == "us":
+        complaint += ", to the microsecond"
+    if zone is not dt.UTC:
+        complaint += f", that the clocks in {zone} show"
+    return Conversion(target, [Stage(convert, complaint)])

@@ -1,0 +1,80 @@
+"""The elements of a batch of arrays or maps, as one flat array."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from avpath import types
+from avpath.functions.binding import ARRAY, Kind, expect, is_null
+from avpath.functions.buffers import Mask, Numbers, numbers, present
+from avpath.functions.declaration import Argument, ArgumentError
+
+
+class Members(NamedTuple):
+    """Row `i` holds `values[offsets[i]:offsets[i + 1]]`. A null row holds nothing."""
+
+    values: pa.Array
+    offsets: Numbers
+    valid: Mask
+
+    @property
+    def lengths(self) -> Numbers:
+        return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> Numbers:
+        return np.repeat(np.arange(len(self.valid)), self.lengths)
+
+    def where(self, keep: Mask) -> "Members":
+        kept_before = np.zeros(len(keep) + 1, np.int32)
+        np.cumsum(keep, out=kept_before[1:])
+        return Members(self.values.filter(keep), kept_before[self.offsets], self.valid)
+
+    def without_nulls(self) -> "Members":
+        return self.where(present(self.values)) if self.values.null_count else self
+
+    def pick(self, positions: Numbers, found: Mask) -> pa.Array:
+        return self.values.take(pa.array(positions, mask=~found))
+
+    def holding(self, values: pa.Array, kind: pa.DataType) -> pa.Array:
+        """Arrays of the same lengths, with other elements."""
+        offsets = pa.array(self.offsets, pa.int32())
+        return pa.ListArray.from_arrays(
+            offsets, values, kind, mask=None if self.valid.all() else pa.array(~self.valid)
+        )
+
+
+def members_of(array: pa.Array) -> Members:
+    """A map's members are structs of a key and a value."""
+    if not len(array):
+        return Members(array.values[:0], np.zeros(1, np.int32), present(array))
+    offsets, valid = numbers(array.offsets), present(array)
+    members = Members(array.values[offsets[0] : offsets[-1]], offsets - offsets[0], valid)
+    if array.null_count and members.lengths[~valid].any():
+        return members.where(np.repeat(valid, members.lengths))
+    return members
+
+
+def element_of(array: Argument, *kinds: Kind) -> pa.Field:
+    """The type of the elements, which must be of one of the `kinds` if any are given."""
+    expect(array, ARRAY)
+    if is_null(array):
+        return array.field
+    element = types.member(array.field)
+    if kinds and not pa.types.is_null(element.type) and not any(kind.holds(element.type) for kind in kinds):
+        message = f"each element must be {kinds[0].name}, found {types.describe(array.field)}"
+        raise ArgumentError(array, message, kinds[0].hint)
+    return element
+
+
+def ranks(values: pa.Array) -> tuple[Numbers, pa.Array]:
+    """Each value's place among the distinct ones in ascending order, with null last; and those."""
+    if pa.types.is_null(values.type):
+        return np.zeros(len(values), np.int64), pa.nulls(1)
+    encoded = values.dictionary_encode(null_encoding="encode")
+    ascending = numbers(pc.array_sort_indices(encoded.dictionary))
+    places = np.empty(len(ascending), np.int64)
+    places[ascending] = np.arange(len(ascending))
+    return places.take(numbers(encoded.indices)), encoded.dictionary.take(ascending)
