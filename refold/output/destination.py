@@ -12,7 +12,7 @@ from refold.errors import Mistake, PipelineError
 from refold.formats.contract import OutputFormat
 from refold.formats.endings import format_of
 from refold.plugins.component import Component
-from refold.storage.location import Location
+from refold.storage.location import WEB_SCHEMES, Location
 
 
 class Layout(Component):
@@ -66,6 +66,8 @@ class Destination:
         if self.single_file and needs_folder:
             option = "partition_by" if layout.partition_by else "max_records_per_file"
             mistakes.append(Mistake(f"`{option}` writes a folder, not a single file", ("single_file",)))
+        if location.connector.scheme in WEB_SCHEMES:
+            mistakes.append(Mistake("an HTTP URL can be read, but not written", ("path",)))
         if mistakes:
             raise PipelineError(mistakes)
         self.writer = output_format.bind(schema)

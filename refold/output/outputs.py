@@ -48,7 +48,7 @@ class Output(ABC):
 def is_device(location: Location) -> bool:
     """Whether it is the likes of `/dev/null` or a named pipe, which a rename would destroy."""
     path = location.path
-    if location.connector.scheme != "file":
+    if not location.is_local:
         return False
     is_special = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
     return is_special or bool(_OPEN_DESCRIPTOR.fullmatch(path))
@@ -173,7 +173,7 @@ class StagedOutput(Output):
 
     def _start_file(self, folder: str, existing: File | None = None) -> FileWriter[Any]:
         self._end_file()
-        self._stream = self.target.create(staged_name(self._run, len(self._folders)))
+        self._stream = self.target.create_staged(self._run, len(self._folders))
         self._folders.append(folder)
         self._writer, self._rows = self.destination.writer.start(self._stream, existing), 0
         return self._writer

@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -31,7 +32,7 @@ class Target:
     @classmethod
     def at(cls, location: Location, single_file: bool) -> "Target":
         """Follows links, so that a link stays one and two names for a file share one lock."""
-        if location.connector.scheme == "file":
+        if location.is_local:
             location = Location(location.connector, location.canonical())
         return cls(location, single_file)
 
@@ -82,6 +83,15 @@ class Target:
                 return self.staging.connector.create(path)
         return self.staging.connector.create(path)
 
+    def create_staged(self, run: str, index: int) -> BinaryIO:
+        """A file for records. If it is to replace a private file, it is private from the start."""
+        name = staged_name(run, index)
+        stream = self.create(name)
+        if self.single_file and self.location.is_local:
+            with suppress(OSError):  # no such file, or a file system without permissions
+                shutil.copymode(self.location.path, (self.staging / name).path)
+        return stream
+
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
             self.staging.connector.delete((self.staging / name).path)
@@ -115,14 +125,24 @@ class Target:
         plan, journal = self.staging / f"{run}.plan", self.staging / f"{run}.journal"
         plan.connector.rename(plan.path, journal.path, overwrite=True)
 
-    def complete(self, run: str) -> None:
-        """Carry out the journal that a run left behind."""
-        location = self.staging / f"{run}.journal"
-        journal = Journal.read(location)
-        if obstacle := self.obstacle(journal.files):
-            raise unusable_journal(location, obstacle)
-        self.apply(run, journal)
-        self.remove([location.name])
+    def decide_plans(self, confirmed_runs: set[str]) -> None:
+        for run in self.runs_with(".plan"):
+            if run in confirmed_runs:
+                self.confirm_plan(run)
+            else:
+                self.remove([f"{run}.plan"])
+
+    def complete_journals(self) -> None:
+        """Carry out the journals that runs left behind, and clear up after those runs."""
+        for run in self.runs_with(".journal"):
+            location = self.staging / f"{run}.journal"
+            journal = Journal.read(location)
+            if obstacle := self.obstacle(journal.files):
+                raise unusable_journal(location, obstacle)
+            self.apply(run, journal)
+            self.remove([location.name])
+            self.discard(run)
+        self.remove(self.leftovers())
 
     def apply(self, run: str, journal: Journal) -> None:
         """Safe to repeat after a stop at any point."""

@@ -2,7 +2,7 @@
 
 import itertools
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -78,6 +78,10 @@ class Transaction:
                 f"cannot write {destination.location}: it is a {found}\n"
                 f"write to another path, or set `single_file: {wanted}`"
             )
+        if (target.staging / f"{self._run}.open").stat():
+            raise RunError(
+                f"cannot write {target.location}: a `create` output of this run takes the same name"
+            )
         folder = target.folder
         while folder != folder.parent and not folder.stat():
             self._new_folders.append(folder)
@@ -108,8 +112,6 @@ class Transaction:
             for output in outputs:
                 with output.destination.location.explaining("write"):
                     journal = output.plan()
-                if output.target in journals:
-                    raise RunError(f"cannot write {output.target.location}: two outputs chose this name")
                 if journal:
                     journals[output.target] = journal
             lock.verify()
@@ -117,50 +119,33 @@ class Transaction:
         return []
 
     def _publish(self, journals: dict[Target, Journal]) -> None:
-        if all(target.single_file for target in journals) and len(journals) == 1:
-            [(target, journal)] = journals.items()
-            with target.location.explaining("write"):
-                return target.apply(self._run, journal)
-        for target, journal in journals.items():
-            with target.location.explaining("write"):
-                target.write_plan(self._run, journal)
-        confirmed = False
+        """Nothing that readers see changes before every output has its journal."""
+        if len(journals) <= 1 and all(target.single_file for target in journals):
+            _for_each(journals, lambda target: target.apply(self._run, journals[target]))  # one atomic rename
+            return
+        first, *others = journals
+        _for_each(journals, lambda target: target.write_plan(self._run, journals[target]))
+        _for_each([first], lambda target: target.confirm_plan(self._run))
         try:
-            for target in journals:
-                with target.location.explaining("write"):
-                    target.confirm_plan(self._run)
-                confirmed = True
-            for target, journal in journals.items():
-                with target.location.explaining("write"):
-                    target.apply(self._run, journal)
-                    target.remove([f"{self._run}.journal"])
+            _for_each(others, lambda target: target.confirm_plan(self._run))
+            _for_each(journals, lambda target: target.apply(self._run, journals[target]))
+            _for_each(journals, lambda target: target.remove([f"{self._run}.journal"]))
         except RunError as error:
-            if not confirmed:
-                raise
-            raise RunError(
-                f"{error}\nthe results are kept, and in place after the next run at the latest"
-            ) from error
-        return None
+            kept = "the results are kept, and will be in place after the next run at the latest"
+            raise RunError(f"{error}\n{kept}") from error
 
     def _recover(self) -> None:
         """Ends every commit that was cut short. One journal, in any output, decides it for all of them."""
-        decided = set()
-        for target in self._targets:
-            with target.location.explaining("write"):
-                decided.update(target.runs_with(".journal"))
-        for target in self._targets:
-            with target.location.explaining("write"):
-                for run in target.runs_with(".plan"):
-                    if run in decided:
-                        target.confirm_plan(run)
-                    else:
-                        target.remove([f"{run}.plan"])
-        for target in self._targets:
-            with target.location.explaining("complete an earlier commit to"):
-                for run in target.runs_with(".journal"):
-                    target.complete(run)
-                    target.discard(run)
-                target.remove(target.leftovers())
+        decided: set[str] = set()
+        _for_each(self._targets, lambda target: decided.update(target.runs_with(".journal")))
+        _for_each(self._targets, lambda target: target.decide_plans(decided))
+        _for_each(self._targets, Target.complete_journals)
+
+
+def _for_each(targets: Iterable[Target], action: Callable[[Target], None]) -> None:
+    for target in targets:
+        with target.location.explaining("write"):
+            action(target)
 
 
 def _has_lost_its_name(output: StagedOutput) -> bool:

@@ -104,7 +104,7 @@ def date_format(text: str) -> DateFormat:
 
 
 def _unit(code: str, before: list[str | DateField]) -> int:
-    """Tools disagree on `mm` and `MM`, so letter case is ignored: straight after the hour it is the minute."""
+    """Tools disagree on `mm` and `MM`, so either is the minute straight after the hour, else the month."""
     unit = _UNITS[code[0].lower()]
     previous = [part.unit for part in before if isinstance(part, DateField)][-1:]
     return MINUTE if unit == MONTH and len(code) < 3 and previous == [HOUR] else unit

@@ -29,6 +29,10 @@ class Location:
     def parent(self) -> "Location":
         return Location(self.connector, posixpath.dirname(self.path))
 
+    @property
+    def is_local(self) -> bool:
+        return self.connector.scheme == "file"
+
     def canonical(self) -> str:
         return self.connector.canonical(self.path)
 
@@ -49,6 +53,9 @@ class Location:
             yield
         except OSError as error:
             raise RunError(f"cannot {action} {self}: {error.strerror or error}") from error
+
+    def __hash__(self) -> int:
+        return hash(self.path)  # a connector's settings need not be hashable
 
     def __truediv__(self, name: str) -> "Location":
         return Location(self.connector, posixpath.join(self.path, name))

@@ -1,4 +1,4 @@
-"""Globs and parameters in a path, matched one name at a time so that only folders that can match are listed."""
+"""Globs and parameters in a path, matched name by name so that only folders that can match are listed."""
 
 import fnmatch
 import re

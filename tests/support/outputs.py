@@ -1,0 +1,127 @@
+"""Small runs that write numbered records, and a connector that fails on cue."""
+
+import json
+import multiprocessing
+import os
+import resource
+import signal
+from itertools import count
+
+import pyarrow as pa
+
+from refold.connectors.local import Local
+from refold.errors import RunError
+from refold.formats.json.writer import JsonLinesOutput
+from refold.output.destination import Destination, Layout
+from refold.output.transaction import Transaction
+from refold.plugins.connector import Connector
+from refold.storage.listing import find_files
+from refold.storage.location import Location
+
+SCHEMA = pa.schema([("run", pa.string()), ("key", pa.string()), ("n", pa.int64())])
+
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    ["pytest", "refold.formats.json.writer", "refold.output.transaction", "refold.output.partitions"]
+)
+
+
+def local(path):
+    return Location(Local(), str(path))
+
+
+def destination(location, schema=SCHEMA, **layout):
+    return Destination(location, Layout(**layout), JsonLinesOutput(), schema)
+
+
+def records(run, keys="abc"):
+    return [{"run": run, "key": key, "n": n} for n, key in enumerate(keys)]
+
+
+def send(transaction, to, rows, batch_size=1000):
+    output = transaction.open(to)
+    for batch in pa.Table.from_pylist(rows, SCHEMA).to_batches(batch_size):
+        output.write(to.encode(batch, fast=False))
+
+
+def write(rows, *destinations, batch_size=1000):
+    with Transaction([]) as transaction:
+        for to in destinations:
+            send(transaction, to, rows, batch_size)
+        return transaction.commit()
+
+
+def fail(*destinations):
+    """A run that ends without a commit."""
+    with Transaction([]) as transaction:
+        for to in destinations:
+            send(transaction, to, records("failed"))
+
+
+def read(location):
+    found = []
+    for file in find_files(location):
+        with file.open() as stream:
+            found += map(json.loads, stream.read().splitlines())
+    return found
+
+
+def tree(location):
+    """Every path below a folder, hidden ones too."""
+    paths = []
+    for name, entry in location.entries().items():
+        below = tree(location / name) if entry.is_folder else []
+        paths += [f"{name}/{path}" for path in below] or [name + "/" * entry.is_folder]
+    return sorted(paths)
+
+
+def watched(location, hook):
+    """`location` on a connector that calls `hook(operation, path)` before each change and listing."""
+    inner = location.connector
+
+    def forward(operation):
+        def call(self, path, *arguments, **options):
+            if operation in ("create", "rename", "delete", "entries"):
+                hook(operation, path)
+            return getattr(inner, operation)(path, *arguments, **options)
+
+        return call
+
+    operations = ("url", "canonical", "stat", "entries", "read", "create", "rename", "delete")
+    model = type("Watched", (Connector,), {name: forward(name) for name in operations})
+    return Location(model(scheme=inner.scheme, authority=inner.authority), location.path)
+
+
+def at_change(number, action):
+    """A hook that calls `action` before the change of that number."""
+    changes = count()
+    return lambda operation, _: operation != "entries" and next(changes) == number and action()
+
+
+def in_process(function, *arguments):
+    process = PROCESSES.Process(target=function, args=arguments, daemon=True)
+    process.start()
+    return process
+
+
+def exit_code(process):
+    process.join()
+    return process.exitcode
+
+
+def write_until_killed(rows, folder, layouts, change):
+    folder = watched(folder, at_change(change, lambda: os.kill(os.getpid(), signal.SIGKILL)))
+    write(rows, *(destination(folder / name, **layout) for name, layout in layouts.items()))
+
+
+def write_with_size_limit(rows, to, size, message):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    try:
+        write(rows, *to, batch_size=50)
+    except RunError as error:
+        message.send(str(error))
+
+
+def write_together(barrier, rows, destinations):
+    barrier.wait()
+    write(rows, *destinations)
