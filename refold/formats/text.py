@@ -1,9 +1,10 @@
 """What the text formats share: whole-file compression and the text encoding."""
 
 import codecs
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import TYPE_CHECKING, BinaryIO, Literal, cast
 
 import pyarrow as pa
 from pydantic import Field, field_validator
@@ -13,8 +14,48 @@ from refold.formats.contract import InputFormat, OutputFormat
 from refold.formats.endings import COMPRESSION_ENDINGS, compression_of
 from refold.storage.location import File
 
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
 Compression = Literal["none", "gzip", "zstd", "bzip2"]
 _ARROW_CODECS = {"gzip": "gzip", "zstd": "zstd", "bzip2": "bz2"}
+_GZIP_LEVEL = 4  # Arrow's default of 9 takes many times as long to save a little
+
+
+class _CountedSource(io.RawIOBase):
+    def __init__(self, raw: BinaryIO) -> None:
+        self.raw = cast(io.RawIOBase, raw)
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        count = self.raw.readinto(buffer) or 0
+        self.count += count
+        return count
+
+
+class TextStream:
+    """A file's text in UTF-8."""
+
+    def __init__(self, source: _CountedSource, unpacked: pa.NativeFile | None) -> None:
+        self._source = source
+        self._text = source if unpacked is None else unpacked
+        self._reported = 0
+
+    def fill(self, buffer: memoryview) -> int:
+        """Read into `buffer`. The count falls short of its size only at the end of the text."""
+        filled = 0
+        while filled < len(buffer) and (count := self._text.readinto(buffer[filled:])):
+            filled += count
+        return filled
+
+    def progress(self, unused: int) -> int:
+        """How many of the file's bytes were used since the last call, if `unused` bytes of text are left."""
+        used = self._source.count - (unused if self._text is self._source else 0)
+        step, self._reported = used - self._reported, used
+        return step
 
 
 class TextInput(InputFormat):
@@ -37,16 +78,30 @@ class TextInput(InputFormat):
     @contextmanager
     def open_text(self, file: File) -> Iterator[pa.NativeFile]:
         """The file's text as a stream of UTF-8 bytes, with any BOM. UTF-8 input is not validated here."""
-        with file.open() as raw:
-            stream = pa.PythonFile(raw, mode="r")
-            if (compression := self._compression(file)) != "none":
-                stream = pa.CompressedInputStream(stream, _ARROW_CODECS[compression])
-            try:
-                yield pa.transcoding_input_stream(stream, self.encoding, "utf-8")
-            except UnicodeError as error:
-                raise RunError(f"{file}: the text is not {self.encoding}; set `encoding`") from error
-            except OSError as error:
-                raise RunError(f"{file}: {error}") from error
+        with self._naming_failures(file), file.open() as raw:
+            yield self._unpacked(file, raw)
+
+    @contextmanager
+    def read_text(self, file: File, start: int = 0) -> Iterator[TextStream]:
+        """The same text, to be read into buffers. Only a plain file can be read from a later `start`."""
+        with self._naming_failures(file), file.open(start) as raw:
+            source = _CountedSource(raw)
+            yield TextStream(source, None if self.is_plain(file) else self._unpacked(file, source))
+
+    def _unpacked(self, file: File, raw: BinaryIO | _CountedSource) -> pa.NativeFile:
+        stream = pa.PythonFile(raw, mode="r")
+        if (compression := self._compression(file)) != "none":
+            stream = pa.CompressedInputStream(stream, _ARROW_CODECS[compression])
+        return pa.transcoding_input_stream(stream, self.encoding, "utf-8")
+
+    @contextmanager
+    def _naming_failures(self, file: File) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise RunError(f"{file}: the text is not {self.encoding}; set `encoding`") from error
+        except OSError as error:
+            raise RunError(f"{file}: {error}") from error
 
     def _compression(self, file: File) -> str:
         return self.compression or compression_of(file.location.name)
@@ -64,6 +119,8 @@ class TextOutput(OutputFormat):
         """`text` as a whole compressed stream. Such streams joined end to end are one valid file."""
         if self.compression == "none":
             return text
+        if self.compression == "gzip":
+            return pa.Codec("gzip", _GZIP_LEVEL).compress(text)
         sink = pa.BufferOutputStream()
         with pa.CompressedOutputStream(sink, _ARROW_CODECS[self.compression]) as stream:
             stream.write(text)

@@ -1,0 +1,109 @@
+"""Chunks to batches. The library lane decides what every record means; the fast lane takes the plain ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from avpath import types
+from avpath.errors import BadValuesError
+from avpath.needs import EVERYTHING, Needs, prune
+from avpath.values import from_python
+from refold.formats.contract import Decoded, Inferred, SchemaMisfitError, Unreadable
+from refold.formats.json.fitting import fitter
+from refold.formats.json.parsing import MalformedError, find_flaw, parse_record
+from refold.formats.json.window import Chunk, Offsets
+from refold.schemas.conforming import conformer
+
+Spans = tuple[Offsets, Offsets]
+
+
+def parse_records(
+    chunk: Chunk, spans: Spans, positions: Offsets
+) -> Iterator[tuple[int, dict[str, Any] | Unreadable]]:
+    """The records at `positions`, each with its position. Blank lines are left out."""
+    text = chunk.text.data
+    starts, ends = (offsets[positions].tolist() for offsets in spans)
+    for position, start, end in zip(positions.tolist(), starts, ends, strict=True):
+        source = bytes(text[start:end])
+        if chunk.unit == "line" and not source.strip():
+            continue
+        try:
+            yield position, parse_record(source)
+        except MalformedError as error:
+            yield position, _unreadable(chunk, spans, position, str(error), error.offset)
+
+
+def _unreadable(chunk: Chunk, spans: Spans, position: int, reason: str, offset: int = 0) -> Unreadable:
+    start, end = (int(offsets[position]) for offsets in spans)
+    source = chunk.text[start:end].tobytes()
+    place = chunk.place(start + max(offset, len(source) - len(source.lstrip())))
+    return Unreadable(position, reason + place, source.strip().decode(errors="backslashreplace"))
+
+
+class Decoder:
+    def __init__(self, inferred: Inferred, needs: Needs, declared: bool, fast: bool) -> None:
+        self.final = inferred.final
+        self.schema = prune(inferred.schema, needs)
+        # A declared schema is a promise about the whole record, so all of it is checked.
+        checked = EVERYTHING if declared else needs
+        self.root = types.root_field(prune(inferred.schema, checked))
+        self.fit = fitter(self.root, checked, declared)
+        self.conform = conformer(inferred.schema, self.schema) if declared else None
+        self.fast_lane = None
+        if fast:
+            from refold.formats.json.fast.reading import FastReader
+
+            self.fast_lane = FastReader(self.root, checked, declared)
+
+    def __call__(self, chunk: Chunk) -> Decoded:
+        spans = chunk.spans()
+        count = len(spans[0])
+        read = self.fast_lane.read(chunk, spans) if self.fast_lane else None
+        unreadable: list[Unreadable] = []
+        if read is None:
+            rows, positions = self._by_library(chunk, spans, np.arange(count), unreadable)
+        else:
+            rows, positions, declined = read
+            if len(declined):
+                rest = self._by_library(chunk, spans, declined, unreadable)
+                rows, positions = _in_order(rows, positions, *rest)
+        batch = pa.RecordBatch.from_struct_array(rows)
+        if self.conform:
+            batch = self.conform(batch).replace_schema_metadata(self.schema.metadata)
+        unreadable.sort()
+        return Decoded(
+            batch, count, None if len(rows) == count else positions, unreadable, chunk.unit, chunk.size
+        )
+
+    def _by_library(
+        self, chunk: Chunk, spans: Spans, positions: Offsets, unreadable: list[Unreadable]
+    ) -> tuple[pa.StructArray, Offsets]:
+        records = {}
+        for position, record in parse_records(chunk, spans, positions):
+            if isinstance(record, Unreadable):
+                unreadable.append(record)
+            else:
+                records[position] = self.fit(record)
+        try:
+            rows = from_python(records.values(), self.root)
+        except BadValuesError as error:
+            parsed = list(records)
+            for row, reason in zip(error.rows, error.reasons, strict=True):
+                flaw = find_flaw(records.pop(parsed[row]))
+                if not flaw and not self.final:
+                    raise SchemaMisfitError(reason) from None
+                unreadable.append(_unreadable(chunk, spans, parsed[row], flaw or reason))
+            rows = from_python(records.values(), self.root)
+        return rows, np.fromiter(records, np.int64, len(records))
+
+
+def _in_order(
+    rows: pa.StructArray, positions: Offsets, other_rows: pa.StructArray, other_positions: Offsets
+) -> tuple[pa.StructArray, Offsets]:
+    if not len(other_rows):
+        return rows, positions
+    positions = np.concatenate([positions, other_positions])
+    order = np.argsort(positions, kind="stable")
+    return pa.concat_arrays([rows, other_rows]).take(order), positions[order]

@@ -1,0 +1,248 @@
+"""Cutting JSON that is laid out freely: arrays of records, pretty-printed objects, records below a path.
+
+Only brackets, commas and quotes are looked at here. The decoder checks each record's own text.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from avpath.errors import did_you_mean
+from refold import limits
+from refold.errors import RunError
+from refold.formats.json.parsing import MalformedError, parse_value
+from refold.formats.json.window import NEWLINE, Bytes, Chunk, Offsets, Window
+
+_SPACE = re.compile(rb"[ \t\r\n]*")
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+_CLOSING = {b"[": b"]", b"{": b"}"}
+_QUOTE, _BACKSLASH, _COMMA = b'"\\,'
+_FIRST_LOOK = 4 << 10
+
+
+@dataclass(frozen=True)
+class Records(Chunk):
+    starts: Offsets
+    ends: Offsets
+    first_line: int
+
+    def spans(self) -> tuple[Offsets, Offsets]:
+        return self.starts, self.ends
+
+    def place(self, offset: int) -> str:
+        return f" (line {self.first_line + _count_lines(self.text[:offset])})"
+
+
+class Documents:
+    """Walks the top-level values of a file, and gathers the records that lie at `path` in each."""
+
+    def __init__(self, window: Window, path: Sequence[str]) -> None:
+        self.window = window
+        self.path = path
+        self.first_line = 1
+        self.starts: list[Offsets] = []
+        self.ends: list[Offsets] = []
+        self.ready: list[Records] = []
+
+    def chunks(self) -> Iterator[Records]:
+        while opening := self._peek():
+            for _ in self._value(self.path, 0) if self.path or opening == b"[" else self._objects():
+                while self.ready:
+                    yield self.ready.pop(0)
+        self._close_chunk()
+        yield from self.ready
+
+    # The walking methods are generators only to pause, so that finished chunks can be handed on.
+
+    def _value(self, path: Sequence[str], depth: int) -> Iterator[None]:
+        opening = self._peek()
+        if depth > limits.MAX_NESTING:
+            raise self._error(f"the text is nested more than {limits.MAX_NESTING} deep")
+        if opening == b"[" and not path:
+            for starts, ends in self._runs():
+                self._gather(starts, ends)
+                yield
+        elif opening == b"[":
+            for _ in self._members():
+                yield from self._value(path, depth + 1)
+        elif opening == b"{" and path:
+            yield from self._object(path, depth)
+        elif opening == b"{":
+            self._gather(*self._single())
+        elif depth and opening == b"n":
+            self._skip()
+        else:
+            raise self._error("expected an array or an object" + (" at `records`" if depth else ""))
+        yield
+
+    def _object(self, path: Sequence[str], depth: int) -> Iterator[None]:
+        keys: dict[str, None] = {}
+        for _ in self._members():
+            key = self._key()
+            if key == path[0] or len(keys) < 1000:
+                keys[key] = None
+            if key == path[0]:
+                yield from self._value(path[1:], depth + 1)
+            else:
+                self._skip()
+        if path[0] not in keys:
+            hint = did_you_mean(path[0], keys, ".{}") or "the object is empty"
+            raise self._error(f"`records` names .{path[0]}, which is not there; {hint}")
+
+    def _objects(self) -> Iterator[None]:
+        """Top-level objects, one after another."""
+        window = self.window
+        while self._peek():
+            places, codes, depths = _structure(window.text[window.at : window.end])
+            # A stray closing bracket ends a bad record, and the count goes on from there.
+            outside = depths <= np.minimum.accumulate(np.minimum(depths, 0))
+            ends = places[outside & (codes != _COMMA)] + window.at + 1
+            if len(ends):
+                self._gather(np.append(window.at, ends[:-1]), ends)
+                window.at = int(ends[-1])
+            if self._peek() and not (len(ends) and window.exhausted):
+                self._read_on()
+            yield
+
+    def _members(self) -> Iterator[None]:
+        """Pauses at each member of the array or object that opens here, for the caller to pass it."""
+        closing = _CLOSING[self._expect(b"[", b"{")]
+        if self._peek() == closing:
+            self._expect(closing)
+            return
+        yield
+        while self._expect(b",", closing) == b",":
+            yield
+
+    def _runs(self) -> Iterator[tuple[Offsets, Offsets]]:
+        """The members of the array or object that opens here, as many at a time as are in memory."""
+        look = _FIRST_LOOK
+        for _ in self._members():
+            ends = self._member_ends(look)
+            starts = np.append(self.window.at, ends[:-1] + 1)
+            self.window.at = int(ends[-1])
+            look = min(look * 8, limits.MAX_RECORD_BYTES)
+            yield starts, ends
+
+    def _single(self) -> tuple[Offsets, Offsets]:
+        ends = self._member_ends(_FIRST_LOOK)[:1]
+        start, self.window.at = self.window.at, int(ends[0])
+        return np.array([start]), ends
+
+    def _member_ends(self, look: int) -> Offsets:
+        """Where the next members end, at least one: at a comma or at the bracket that closes them."""
+        window = self.window
+        while True:
+            stop = min(window.at + look, window.end)
+            places, codes, depths = _structure(window.text[window.at : stop])
+            inside = np.minimum.accumulate(depths) >= 0
+            ends = np.append(places[inside & (depths == 0) & (codes == _COMMA)], places[~inside][:1])
+            if len(ends):
+                return ends + window.at
+            if stop == window.end:
+                self._read_on()
+            else:
+                look *= 8
+
+    def _skip(self) -> None:
+        """Pass a value that holds no records. It must be JSON all the same."""
+        opening = self._peek()
+        if opening not in _CLOSING:
+            starts, ends = self._single()
+            self._parse(starts[0], ends[0])
+            return
+        for starts, ends in self._runs():
+            if not self._parse(starts[0], ends[-1], opening):
+                raise self._error("not valid JSON: trailing comma")
+
+    def _key(self) -> str:
+        window = self.window
+        if self._peek() != b'"':
+            self._expect(b'"')
+        while not (found := _STRING.match(window.text.data, window.at, window.end)):
+            self._read_on()
+        key = str(self._parse(*found.span()))
+        window.at = found.end()
+        self._expect(b":")
+        return key
+
+    def _parse(self, start: int, end: int, opening: bytes = b"") -> object:
+        try:
+            return parse_value(opening + self.window.text[start:end].tobytes() + _CLOSING.get(opening, b""))
+        except MalformedError as error:
+            raise self._error(str(error), start + max(error.offset - len(opening), 0)) from None
+
+    def _peek(self) -> bytes:
+        """The next byte after white space; nothing at the end of the file."""
+        window = self.window
+        while True:
+            space = _SPACE.match(window.text.data, window.at, window.end)
+            assert space
+            window.at = space.end()
+            if window.at < window.end or window.exhausted:
+                return window.head(1)
+            self._read_on()
+
+    def _expect(self, *allowed: bytes) -> bytes:
+        found = self._peek()
+        if found not in allowed:
+            expected = " or ".join(repr(byte.decode()) for byte in allowed)
+            raise self._error(f"not valid JSON: expected {expected}" if found else "the file is truncated")
+        self.window.at += 1
+        return found
+
+    def _read_on(self) -> None:
+        window = self.window
+        if window.exhausted:
+            if self._peek():
+                self._parse(window.at, window.end)
+            raise self._error("the file is truncated", window.end)
+        self._close_chunk()
+        self.first_line += _count_lines(window.text[: window.at])
+        window.refill()
+
+    def _gather(self, starts: Offsets, ends: Offsets) -> None:
+        self.starts.append(starts)
+        self.ends.append(ends)
+
+    def _close_chunk(self) -> None:
+        if self.starts:
+            size = self.window.stream.progress(self.window.end - self.window.at)
+            starts, ends = np.concatenate(self.starts), np.concatenate(self.ends)
+            self.ready.append(Records(self.window.text, size, starts, ends, self.first_line))
+            self.starts, self.ends = [], []
+
+    def _error(self, reason: str, offset: int | None = None) -> RunError:
+        before = self.window.text[: self.window.at if offset is None else offset]
+        return RunError(f"{self.window.file}, line {self.first_line + _count_lines(before)}: {reason}")
+
+
+def _count_lines(text: Bytes) -> int:
+    return int(np.count_nonzero(text == NEWLINE))
+
+
+def _structure(text: Bytes) -> tuple[Offsets, Bytes, NDArray[np.int32]]:
+    """The brackets and commas outside strings: their places, their bytes and the depth after each."""
+    folded = text | 0x20  # a square bracket becomes a curly one
+    marks = (folded == ord("{")) | (folded == ord("}")) | (text == _COMMA) | (text == _QUOTE)
+    marks[_escaped(text)] = False
+    places = np.flatnonzero(marks)
+    codes = text[places]
+    quotes = codes == _QUOTE
+    outside = np.flatnonzero(~(np.logical_xor.accumulate(quotes) | quotes))
+    places, codes = places[outside], codes[outside]
+    folded = codes | 0x20
+    steps = (folded == ord("{")).view(np.int8) - (folded == ord("}")).view(np.int8)
+    return places, codes, np.cumsum(steps, dtype=np.int32)
+
+
+def _escaped(text: Bytes) -> Offsets:
+    """The places that follow an odd number of backslashes."""
+    places = np.flatnonzero(text[:-1] == _BACKSLASH)
+    starts_run = np.diff(places, prepend=-2) > 1
+    run_starts = np.maximum.accumulate(np.where(starts_run, places, 0))
+    escaped: Offsets = places[(places - run_starts) % 2 == 0] + 1
+    return escaped

@@ -1,0 +1,118 @@
+"""The schema of JSON files, from their first records or from all of them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from avpath import types
+from avpath.needs import EVERYTHING
+from refold.errors import RunError
+from refold.formats.contract import Unreadable
+from refold.formats.json.decoding import Spans, parse_records
+from refold.formats.json.shapes import Shape, ShapeError
+from refold.formats.json.window import Chunk, Offsets
+from refold.storage.location import File
+
+if TYPE_CHECKING:
+    from refold.formats.json.fast.reading import FastReader
+
+Chunks = Iterator[tuple[File, Chunk]]
+
+SAMPLE_BYTES = 512 << 10
+LIBRARY_BYTES = 8 << 20  # up to here, the library is done before the fast lane would have started
+_RECORDS_AT_ONCE = 500
+_THREADS = min(os.cpu_count() or 1, 4)
+
+
+class Survey:
+    """What the records seen so far have shown."""
+
+    def __init__(self) -> None:
+        self.shape = Shape()
+        self.record_count = 0
+        self.byte_count = 0
+        self.first_failure: str | None = None
+
+    def sample(self, chunks: Chunks) -> bool:
+        """Look at the first records. True if they were all that there is."""
+        return self._learn_up_to(chunks, SAMPLE_BYTES)
+
+    def scan(self, chunks: Callable[[bool], Chunks], size: int) -> None:
+        """Look at every record of files that take `size` bytes. `chunks` is told whether to cut small."""
+        if size <= LIBRARY_BYTES and self._learn_up_to(chunks(True), LIBRARY_BYTES):
+            return
+        self.sample(chunks(True))
+        # Records that the kernel passed are not remembered. If a number type changed later (say from
+        # long to double), they may no longer fit, and another pass tells.
+        numbers = None
+        while numbers != (numbers := self.shape.mixed_numbers()):
+            self._confirm(chunks(False))
+
+    def schema(self) -> pa.Schema:
+        if self.first_failure and not self.record_count:
+            raise RunError(self.first_failure)
+        return self.shape.schema()
+
+    def _confirm(self, chunks: Chunks) -> None:
+        """Let the kernel pass the records that fit, on several threads, and learn only from the others."""
+        checker = self._checker()
+        waiting: deque[tuple[File, Chunk, Future[tuple[Spans, Offsets]]]] = deque()
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for file, chunk in chunks:
+                waiting.append((file, chunk, pool.submit(_check, checker, chunk)))
+                if len(waiting) > _THREADS:
+                    checker = self._settle(checker, *waiting.popleft())
+            while waiting:
+                checker = self._settle(checker, *waiting.popleft())
+
+    def _settle(
+        self, checker: "FastReader", file: File, chunk: Chunk, checked: Future[tuple[Spans, Offsets]]
+    ) -> "FastReader":
+        spans, positions = checked.result()
+        step = _RECORDS_AT_ONCE
+        # The schema may have grown since the check, so that most of these records fit by now.
+        while len(
+            positions := positions[checker.declined(chunk, (spans[0][positions], spans[1][positions]))]
+        ):
+            self._learn(file, chunk, spans, positions[:step])
+            positions, step = positions[step:], step * 2
+            if self.shape.schema() != types.root_schema(checker.root):
+                checker = self._checker()
+        return checker
+
+    def _checker(self) -> "FastReader":
+        from refold.formats.json.fast.reading import FastReader
+
+        return FastReader(types.root_field(self.shape.schema()), EVERYTHING, declared=False)
+
+    def _learn_up_to(self, chunks: Chunks, size: int) -> bool:
+        for file, chunk in chunks:
+            if self.byte_count >= size and self.record_count:
+                return False
+            spans = chunk.spans()
+            self._learn(file, chunk, spans, np.arange(len(spans[0])))
+        return True
+
+    def _learn(self, file: File, chunk: Chunk, spans: Spans, positions: Offsets) -> None:
+        records = []
+        for position, record in parse_records(chunk, spans, positions):
+            if not isinstance(record, Unreadable):
+                records.append(record)
+            elif not self.first_failure:
+                self.first_failure = f"{file}, {chunk.unit} {position + 1}: {record.reason}"
+        self.record_count += len(records)
+        self.byte_count += int((spans[1][positions] - spans[0][positions] + 1).sum())
+        try:
+            self.shape.add_records(records)
+        except ShapeError as error:
+            raise RunError(f"{file}: {error}") from None
+
+
+def _check(checker: "FastReader", chunk: Chunk) -> tuple[Spans, Offsets]:
+    spans = chunk.spans()
+    return spans, checker.declined(chunk, spans)

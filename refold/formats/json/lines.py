@@ -1,0 +1,111 @@
+"""Cutting a file with one record on each line, and telling such a file from others."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from refold.formats.json.window import NEWLINE, Bytes, Chunk, Offsets, Window
+
+_HEAD_BYTES = 64 << 10
+_LONGEST_FIRST_LINE = 4 << 20
+_LINES_TRIED = 8
+_NEWLINE = re.compile(rb"\n")
+_ARRAY = re.compile(rb"\[(?![A-Z])")  # `[INFO]` starts a stray line of a log
+_syntax = msgspec.json.Decoder(msgspec.Raw)
+
+
+@dataclass(frozen=True)
+class Lines(Chunk):
+    start: int
+    end: int
+
+    unit = "line"
+
+    def spans(self) -> tuple[Offsets, Offsets]:
+        ends = np.flatnonzero(self.text[self.start : self.end] == NEWLINE) + self.start
+        if self.text[self.end - 1] != NEWLINE:
+            ends = np.append(ends, self.end)
+        return np.append(self.start, ends[:-1] + 1), ends
+
+
+def cut_lines(window: Window, limit: int | None = None) -> Iterator[Lines]:
+    """The lines that start within the first `limit` bytes of the stream."""
+    while limit is None or window.start + window.at < limit:
+        end = window.end if window.exhausted else _after_last_newline(window.text, window.at, window.end)
+        if limit is not None and limit - window.start < end:
+            end = _after_newline(window, limit - window.start - 1) or end
+        if end > window.at:
+            yield Lines(window.text, window.stream.progress(window.end - end), window.at, end)
+            window.at = end
+        if window.exhausted:
+            return
+        if limit is None or window.start + window.at < limit:
+            window.refill()
+
+
+def skip_line(window: Window) -> None:
+    while not (end := _after_newline(window, window.at)) and not window.exhausted:
+        window.at = window.end
+        window.refill()
+    window.at = end or window.end
+
+
+def holds_lines(window: Window) -> bool:
+    """Whether the text has a record on each line, and not an array or records laid out freely."""
+    head, is_whole = _head(window)
+    head = head.lstrip()
+    if not head.startswith(b"{"):
+        return not _ARRAY.match(head)
+    *lines, rest = head.split(b"\n", _LINES_TRIED)
+    if is_whole and not lines:
+        return not _is_sequence(rest, is_whole)
+    valid = [line.startswith(b"{") and _is_value(line) for line in lines if line.strip()]
+    if valid and all(valid):
+        return True
+    # Text that is damaged either way holds lines if some line is a record.
+    return not _is_sequence(head, is_whole) and (any(valid) or (len(valid) == 1 and not rest.strip()))
+
+
+def _head(window: Window) -> tuple[bytes, bool]:
+    """The start of the text, the same for any size of window, and whether that is all of it."""
+    for size in (_HEAD_BYTES, _LONGEST_FIRST_LINE):
+        while window.end - window.at <= size and not window.exhausted:
+            window.refill()
+        head = window.head(size)
+        if b"\n" in head.lstrip():
+            break
+    return head, window.end - window.at <= size
+
+
+def _is_value(text: bytes) -> bool:
+    try:
+        _syntax.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def _is_sequence(head: bytes, is_whole: bool) -> bool:
+    try:
+        # The last token may be cut anywhere, which would look like another mistake.
+        values = _syntax.decode_lines(head if is_whole else head[: head.rfind(b",") + 1])
+    except (msgspec.DecodeError, RecursionError) as error:
+        return not is_whole and "truncated" in str(error)
+    return len(values) > 1 or b"\n" in head.strip()
+
+
+def _after_newline(window: Window, start: int) -> int | None:
+    found = _NEWLINE.search(window.text.data, start, window.end)
+    return found.end() if found else None
+
+
+def _after_last_newline(text: Bytes, start: int, end: int) -> int:
+    step = 16 << 10
+    for stop in range(end, start, -step):
+        first = max(stop - step, start)
+        if (found := text[first:stop].tobytes().rfind(b"\n")) >= 0:
+            return first + found + 1
+    return start

@@ -1,0 +1,123 @@
+"""One record's text as Python values, with nothing rounded and no repeated key passed over."""
+
+import codecs
+import json
+import re
+from decimal import Context, Decimal, InvalidOperation
+from typing import Any
+
+import msgspec
+
+from refold import limits
+from refold.formats.json.shapes import MAX_DIGITS, Flaw, fits_a_decimal
+
+NOT_UTF8 = "the text is not UTF-8; set `encoding`, such as cp1252 or utf-16"
+_TOO_DEEP = f"the record is nested more than {limits.MAX_NESTING} deep"
+_TOO_LONG = f"a number has more than {MAX_DIGITS} digits"
+_LIBRARY_MESSAGE = re.compile(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?", re.DOTALL)
+_KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+
+
+class MalformedError(ValueError):
+    """The text is no record. `offset` is the byte at which that showed."""
+
+    def __init__(self, reason: str, offset: int = 0) -> None:
+        super().__init__(reason)
+        self.offset = offset
+
+
+def _fraction(text: str) -> float | Decimal | Flaw:
+    """A float if that is printed as the same number again."""
+    double = float(text)
+    if (len(text) <= 16 and 1e-300 < abs(double) < 1e300) or repr(double) == text:
+        return double
+    try:
+        exact = Decimal(text)
+    except InvalidOperation:  # an exponent of twenty digits
+        return Flaw(_TOO_LONG)
+    if Decimal(repr(double)) == exact:
+        return double
+    if abs(exact.adjusted()) > MAX_DIGITS:
+        return Flaw(_TOO_LONG)
+    exact = exact.normalize(Context(prec=len(text)))
+    return exact if fits_a_decimal(exact) else Flaw(_TOO_LONG)
+
+
+_decoder = msgspec.json.Decoder(float_hook=_fraction)
+_encoder = msgspec.json.Encoder(enc_hook=lambda flaw: None)
+
+
+def parse_value(text: bytes) -> Any:
+    try:
+        return _decoder.decode(text)
+    except RecursionError:
+        raise MalformedError(_TOO_DEEP) from None
+    except msgspec.ValidationError:
+        raise MalformedError(_TOO_LONG) from None
+    except msgspec.DecodeError as error:
+        raise _explained(error, text) from None
+
+
+def parse_record(text: bytes) -> dict[str, Any]:
+    """A value that cannot be held is a `Flaw`, which makes the record bad only if a step needs it."""
+    text = text.removeprefix(codecs.BOM_UTF8)  # files joined end to end keep theirs
+    record = parse_value(text)
+    if not isinstance(record, dict):
+        kind = _KINDS.get(type(record), "a number")
+        raise MalformedError(f"a record must be a JSON object, but this is {kind}")
+    if text.count(b"{") + text.count(b"[") > limits.MAX_NESTING and _too_deep(record):
+        raise MalformedError(_TOO_DEEP)
+    # msgspec keeps the last of repeated keys. That drops a colon, unless an escaped one makes up for it.
+    if _encoder.encode(record).count(b":") != text.count(b":") or b"\\u003" in text:
+        try:
+            record = json.loads(text, parse_float=_fraction, object_pairs_hook=_flag_repeats)
+        except RecursionError:
+            raise MalformedError(_TOO_DEEP) from None
+    return record  # type: ignore[no-any-return]
+
+
+def find_flaw(value: Any, path: str = "") -> str | None:
+    """The place and reason of the first value that no schema could hold."""
+    if isinstance(value, Flaw):
+        return f"{path}: {value.reason}"
+    if isinstance(value, int) and abs(value) >= 10**MAX_DIGITS:
+        return f"{path}: {_TOO_LONG}"
+    if isinstance(value, dict):
+        below = (find_flaw(child, f"{path}.{name}") for name, child in value.items())
+    elif isinstance(value, list):
+        below = (find_flaw(child, f"{path}[{index}]") for index, child in enumerate(value))
+    else:
+        return None
+    return next(filter(None, below), None)
+
+
+def _flag_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for key, value in pairs:
+        differs = key in entries and repr(entries[key]) != repr(value)
+        entries[key] = Flaw("the key is repeated with another value") if differs else value
+    return entries
+
+
+def _too_deep(record: dict[str, Any]) -> bool:
+    level: list[Any] = [record]
+    for _ in range(limits.MAX_NESTING):
+        members = (container.values() if isinstance(container, dict) else container for container in level)
+        level = [value for values in members for value in values if isinstance(value, dict | list)]
+    return bool(level)
+
+
+def _explained(error: msgspec.DecodeError, text: bytes) -> MalformedError:
+    try:
+        text.decode()
+    except UnicodeDecodeError as undecodable:
+        return MalformedError(NOT_UTF8, undecodable.start)
+    if b"\0" in text[:4]:
+        return MalformedError(NOT_UTF8)
+    match = _LIBRARY_MESSAGE.fullmatch(str(error))
+    assert match
+    if match[2] is None:
+        return MalformedError("not valid JSON: the record is truncated", len(text.rstrip()))
+    offset = int(match[2])
+    near = text[max(offset - 20, 0) : offset + 20].decode(errors="ignore").strip()
+    return MalformedError(f"not valid JSON: {match[1]} near {near!r}", offset)

@@ -1,0 +1,110 @@
+"""Reading JSON and JSON Lines. The text decides the layout, so the two differ only in name."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+import pyarrow as pa
+from pydantic import Field, field_validator
+
+from avpath.needs import Needs
+from refold.errors import RunError
+from refold.formats.contract import Decoded, Inferred, Reader, Split
+from refold.formats.json.decoding import Decoder
+from refold.formats.json.documents import Documents
+from refold.formats.json.inference import Chunks, Survey
+from refold.formats.json.lines import cut_lines, holds_lines, skip_line
+from refold.formats.json.parsing import NOT_UTF8
+from refold.formats.json.window import Chunk, Window
+from refold.formats.text import TextInput
+from refold.storage.location import File
+
+CHUNK_BYTES = 4 << 20
+SMALL_CHUNK_BYTES = 64 << 10
+_CELLS_PER_CHUNK = 8_000_000  # short records with many distinct keys take far more room as columns
+_FIELD_STEP = r'\.(?:(\w+)|("(?:[^"\\]|\\.)*"))'
+_RECORDS_PATH = re.compile(rf"\$?(?:{_FIELD_STEP}|\.?\[\*?\])*|\.")
+_WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0[^\0]\0|[^\0]\0[^\0]\0|\0\0[\0\xfe]|[^\0]\0\0\0")
+
+
+class JsonInput(TextInput):
+    """JSON: an array of records, or records one after another."""
+
+    records: str | None = Field(
+        default=None, description="The path of the array that holds the records, such as `.data.items`."
+    )
+
+    @field_validator("records")
+    @classmethod
+    def _plain_path(cls, path: str | None) -> str | None:
+        _field_names(path)
+        return path
+
+    def open(self, files: Sequence[File], declared: pa.Schema | None) -> "JsonReader":
+        return JsonReader(files, self, declared)
+
+
+class JsonLinesInput(JsonInput):
+    """JSON Lines: one record on each line."""
+
+
+def _field_names(path: str | None) -> list[str]:
+    if not _RECORDS_PATH.fullmatch(path or ""):
+        raise ValueError("`records` is a path of field names, such as .data.items")
+    return [name or json.loads(quoted) for name, quoted in re.findall(_FIELD_STEP, path or "")]
+
+
+class JsonReader(Reader[Chunk]):
+    def __init__(self, files: Sequence[File], options: JsonInput, declared: pa.Schema | None) -> None:
+        super().__init__(files)
+        self.options = options
+        self.declared = declared
+        self.path = _field_names(options.records)
+        self.chunk_bytes = CHUNK_BYTES
+
+    def infer(self, full: bool) -> Inferred:
+        if self.declared is not None:
+            return Inferred(self.declared, final=True)
+        survey = Survey()
+        if full:
+            survey.scan(self._all_chunks, sum(file.size for file in self.files))
+        final = full or survey.sample(self._all_chunks(small=True))
+        if cells := survey.record_count * survey.shape.field_count():
+            fitting = max(_CELLS_PER_CHUNK * survey.byte_count // cells, SMALL_CHUNK_BYTES)
+            self.chunk_bytes = min(self.chunk_bytes, fitting)
+        return Inferred(survey.schema(), final)
+
+    def splits(self, file: File, size: int) -> list[Split]:
+        if file.size <= size or self.path or not self.options.is_plain(file):
+            return [Split(file)]
+        with self.options.read_text(file) as stream:
+            if not holds_lines(Window(file, stream, SMALL_CHUNK_BYTES)):
+                return [Split(file)]
+        starts = range(0, file.size, size)
+        return [Split(file, start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+    def chunks(self, split: Split, small: bool = False) -> Iterator[Chunk]:
+        file = split.file
+        capacity = min(SMALL_CHUNK_BYTES, self.chunk_bytes) if small else self.chunk_bytes
+        if self.options.is_plain(file):
+            capacity = min(capacity, max((split.end or file.size) - split.start + 1, SMALL_CHUNK_BYTES))
+        first = max(split.start - 1, 0)  # the byte before tells whether a line starts with the split
+        with self.options.read_text(file, first) as stream:
+            window = Window(file, stream, capacity)
+            if split.start:
+                window.at = 0
+                skip_line(window)
+            elif _WIDE_TEXT.match(window.head(4)):
+                raise RunError(f"{file}: {NOT_UTF8}")
+            if split != Split(file):
+                yield from cut_lines(window, None if split.end is None else split.end - first)
+            elif not self.path and holds_lines(window):
+                yield from cut_lines(window)
+            else:
+                yield from Documents(window, self.path).chunks()
+
+    def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:
+        return Decoder(inferred, needs, self.declared is not None, fast)
+
+    def _all_chunks(self, small: bool = False) -> Chunks:
+        return ((file, chunk) for file in self.files for chunk in self.chunks(Split(file), small))
