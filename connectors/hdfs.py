@@ -2,11 +2,10 @@
 
 import errno
 import getpass
-import io
 import os
 import posixpath
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -15,7 +14,8 @@ from pydantic import Field, field_validator, model_validator
 from refold.plugins.component import Secret, reveal
 from refold.plugins.connector import Connector, Entry
 
-from .remote import PIECE_BYTES, Retries, Timeout, changed_while_read, open_ranges, retrying
+from .remote import PIECE_BYTES, CaFile, Retries, Timeout, changed_while_read, open_ranges, retrying
+from .upload import open_upload
 
 if TYPE_CHECKING:
     from requests import Response
@@ -37,7 +37,7 @@ class Hdfs(Connector):
     user: str | None = Field(default=None, description="Default: HADOOP_USER_NAME, else the login name.")
     token: Secret | None = Field(default=None, description="A delegation token, as `${env:NAME}`.")
     kerberos: bool = Field(default=False, description="Sign in with the ticket that `kinit` fetched.")
-    ca_file: str | None = Field(default=None, description="A PEM file of the authorities to trust for TLS.")
+    ca_file: CaFile = None
     timeout: Timeout = 60
     retries: Retries = 2
 
@@ -55,15 +55,22 @@ class Hdfs(Connector):
         for address in self.namenodes or [self.authority]:
             if "${env:" not in address:
                 self._base_url(address)
-        port = self.authority.partition(":")[2]
+        return self
+
+    @model_validator(mode="after")
+    def _check_port(self) -> Self:
+        host, _, port = self.authority.partition(":")
         if not self.namenodes and self.scheme == "hdfs" and (not port or port in _RPC_PORTS):
             problem = (
                 f"{port} is a NameNode's RPC port" if port else f"no connection is named {self.authority!r}"
             )
             raise ValueError(
                 f"{problem}. refold speaks WebHDFS: give the NameNode's HTTP port, as in "
-                f"hdfs://{self.authority.partition(':')[0]}:9870/, or set `namenodes` in a profile's connection"
+                f"hdfs://{host}:9870/, or set a connection's `namenodes`"
             )
+        listed = not self.namenodes or any(self.authority in a or "${env:" in a for a in self.namenodes)
+        if port and port not in _RPC_PORTS and not listed:
+            raise ValueError(f"the URL names {self.authority}, which is not among the connection's namenodes")
         return self
 
     def canonical(self, path: str) -> str:
@@ -98,20 +105,20 @@ class Hdfs(Connector):
         return open_ranges(fetch, url, size=status["length"], start=start, retries=self.retries)
 
     def create(self, path: str) -> BinaryIO:
-        from .webhdfs import Upload
-
-        def send(body: bytes | Iterator[bytes], overwrite: bool = True) -> None:
-            location = self._call("_create", path, overwrite=overwrite).headers["location"]
-            self._client().upload(location, self.url(path), body)
+        def data_node(overwrite: bool) -> str:
+            return self._call("_create", path, overwrite=overwrite).headers.get("location", "")
 
         # A streamed upload hears of a taken name or a missing right only later, so claim the name first.
-        retrying(self.retries, lambda: send(b"", overwrite=False))
-        return io.BufferedWriter(Upload(send, self.url(path)), PIECE_BYTES)
+        client, url, claim = self._client(), self.url(path), data_node(overwrite=False)
+        retrying(self.retries, lambda: client.upload(claim, url, b""))
+        return open_upload(lambda pieces: client.upload(data_node(overwrite=True), url, pieces))
 
     def rename(self, source: str, target: str, *, overwrite: bool) -> None:
         moved = self._status(source).get("fileId")
         if self.stat(posixpath.dirname(target)) is None:
             self._call("_mkdirs", posixpath.dirname(target))
+        elif overwrite:
+            self._inherit_access(source, target)
         try:
             options = "OVERWRITE" if overwrite else "NONE"
             self._call("_rename", source, destination=target, renameoptions=options)
@@ -123,6 +130,13 @@ class Hdfs(Connector):
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError):
             self._call("_delete", path, recursive=False)
+
+    def _inherit_access(self, source: str, target: str) -> None:
+        with suppress(FileNotFoundError, PermissionError):  # only a member may give a file to a group
+            old = self._status(target)
+            if old["type"] == "FILE":
+                self._call("_set_permission", source, permission=old["permission"])
+                self._call("_set_owner", source, group=old["group"])
 
     def _status(self, path: str) -> dict[str, Any]:
         return self._json("_get_file_status", path, "FileStatus")

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO, TypeVar
 
 from pydantic import Field
 
+from refold.plugins.connector import Connector
+
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 Timeout = Annotated[float, Field(gt=0, le=86400, description="Seconds to wait for the server's next bytes.")]
+CaFile = Annotated[str | None, Field(description="A PEM file of the authorities to trust for TLS.")]
 Retries = Annotated[int, Field(ge=0, le=20, description="How often a request that failed is tried again.")]
 
 # Yields the bytes from `start` up to `end` in pieces. It may stop early, or fail with a ConnectionError.
@@ -40,6 +43,15 @@ def connection_failed(cause: str, url: str) -> ConnectionError:
 
 def changed_while_read(url: str) -> OSError:
     return OSError(errno.ESTALE, "the file changed while it was being read", url)
+
+
+def check_target(connector: Connector, path: str, overwrite: bool) -> None:
+    """For stores that would write over anything, or put a file beside a folder of the same name."""
+    entry = connector.stat(path)
+    if entry and not overwrite:
+        raise FileExistsError(errno.EEXIST, "the name is taken", connector.url(path))
+    if entry and entry.is_folder:
+        raise IsADirectoryError(errno.EISDIR, "this is a folder, not a file", connector.url(path))
 
 
 def open_ranges(fetch: Fetch, url: str, *, size: int, start: int, retries: int) -> BinaryIO:

@@ -5,15 +5,22 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import requests
+import urllib3
 
 from .remote import connection_failed
 
 TEMPORARY_STATUSES = {408, 429, 500, 502, 503, 504}
 
 _URL_SECRETS = re.compile(r"(?<=\S)\?\S+|(?<=://)[^/\s]*@")
-_BROKEN_CONNECTION = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
+_BROKEN_CONNECTION = (
+    requests.ConnectionError,
+    requests.Timeout,
+    requests.exceptions.ChunkedEncodingError,
+    urllib3.exceptions.HTTPError,
+)
 
 
 def without_secrets(text: str) -> str:
@@ -40,7 +47,8 @@ def as_os_errors(url: str) -> Iterator[None]:
         hint = "; if a private authority signed it, set ca_file" if "CERTIFICATE" in str(error) else ""
         raise OSError(errno.EPROTO, f"TLS failed: {_first_cause(error)}{hint}", url) from None
     except _BROKEN_CONNECTION as error:
-        host = requests.utils.urlparse(error.request.url).netloc if error.request else "the server"
+        request = getattr(error, "request", None)
+        host = urlsplit(request.url).netloc if request else "the server"
         cause = f"the connection to {host.rpartition('@')[2]} failed: {_first_cause(error)}"
         raise connection_failed(cause, url) from None
     except requests.RequestException as error:

@@ -1,26 +1,20 @@
 """The WebHDFS protocol: the `hdfs` package's client, with bounded retries and errors as `OSError`s."""
 
 import errno
-import io
-import queue
 import re
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from urllib.parse import urlsplit
 
 import hdfs
 import requests
 
 from refold.errors import RunError
 
-from .remote import CONNECT_SECONDS, PIECE_BYTES, connection_failed
+from .remote import CONNECT_SECONDS
 from .web import TEMPORARY_STATUSES, as_os_errors, without_secrets
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
 
 _TRY_ELSEWHERE = {"StandbyException", "RetriableException"}
 _ERROR_NUMBERS = {
@@ -50,14 +44,13 @@ class Client(hdfs.Client):  # type: ignore[misc]
         super().__init__(urls, timeout=(min(CONNECT_SECONDS, timeout), timeout))
         self._token = token
         self._verify = ca_file or True
-        if kerberos:
-            self._session.auth = _negotiation()
+        self._kerberos = kerberos
 
     def resolve(self, hdfs_path: str) -> str:
         return hdfs_path  # the base class would expand a file named #LATEST
 
     def call(self, operation: str, path: str, url: str, **parameters: object) -> requests.Response:
-        """`operation` names a raw endpoint of the base class: its public methods lack options that we need."""
+        """`operation` is a raw endpoint of the base class, whose public methods lack options that we need."""
         with self._translated(url):
             response: requests.Response = getattr(self, operation)(path, delegation=self._token, **parameters)
         return response
@@ -70,6 +63,9 @@ class Client(hdfs.Client):  # type: ignore[misc]
 
     def _request(self, method: str, url: str, **options: Any) -> requests.Response:
         response: requests.Response = super()._request(method, url, verify=self._verify, **options)
+        if response.status_code == 401 and self._kerberos and not options.get("data"):
+            # The answer sets a cookie, which signs the next requests in.
+            response = super()._request(method, url, verify=self._verify, auth=_negotiate, **options)
         if response.ok:
             return response
         try:
@@ -106,59 +102,20 @@ def _foreign_answer(response: requests.Response) -> Exception:
     return _Refusal(errno.EPROTO, f"the server does not answer as WebHDFS does ({status})")
 
 
-def _negotiation() -> Callable[[requests.PreparedRequest], requests.PreparedRequest]:
+def _negotiate(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """Adds a Kerberos ticket. The library's own hook would log it, and hide why there is none."""
     try:
-        from requests_gssapi import HTTPSPNEGOAuth
+        import requests_gssapi
     except ImportError:
         raise RunError("Kerberos needs refold's `kerberos` extra, which is not installed") from None
-    return lambda request: HTTPSPNEGOAuth()(request)  # one each, as it keeps state and threads share it
+    host = urlsplit(request.url or "").hostname
+    try:
+        ticket = requests_gssapi.HTTPSPNEGOAuth().generate_request_header(None, host, is_preemptive=True)
+    except requests_gssapi.exceptions.SPNEGOExchangeError as error:
+        cause = str(error).rpartition("): ")[2]
+        raise _Refusal(errno.EACCES, f"no Kerberos ticket for HTTP/{host}: {cause}; run kinit") from None
+    request.headers["Authorization"] = ticket
+    return request
 
 
 connect = lru_cache(maxsize=32)(Client)
-
-
-class Upload(io.RawIOBase):
-    """Feeds what is written to `send`, which runs on a thread of its own and holds the writer to its pace."""
-
-    def __init__(self, send: Callable[[Iterator[bytes]], None], url: str) -> None:
-        self._url = url
-        self._written = 0
-        self._pieces: queue.Queue[bytes] = queue.Queue(maxsize=8)
-        self._sent: Future[None] = Future()
-        # The thread must not refer to this object, or an abandoned upload would never be collected.
-        threading.Thread(target=_send, args=(send, self._pieces, self._sent), daemon=True).start()
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._written
-
-    def write(self, data: "ReadableBuffer") -> int:
-        piece = bytes(memoryview(data).cast("B")[:PIECE_BYTES])
-        if piece:
-            self._hand_over(piece)
-            self._written += len(piece)
-        return len(piece)
-
-    def close(self) -> None:
-        if not self.closed:
-            super().close()
-            self._hand_over(b"")
-            self._sent.result()
-
-    def _hand_over(self, piece: bytes) -> None:
-        while not self._sent.done():
-            with suppress(queue.Full):
-                return self._pieces.put(piece, timeout=0.1)
-        self._sent.result()
-        raise connection_failed("the DataNode ended the upload early", self._url)
-
-
-def _send(send: Callable[[Iterator[bytes]], None], pieces: queue.Queue[bytes], sent: Future[None]) -> None:
-    try:
-        send(iter(pieces.get, b""))
-    except Exception as error:
-        sent.set_exception(error)
-    else:
-        sent.set_result(None)

@@ -26,6 +26,9 @@ class Connector(Component):
     scheme: str = Field(default="file", description="Filled in from the URL.")
     authority: str = Field(default="", description="Filled in from the URL.")
 
+    def __hash__(self) -> int:
+        return hash((self.scheme, self.authority))  # the other settings may be lists or mappings
+
     def url(self, path: str) -> str:
         """How messages name `path`."""
         return f"{self.scheme}://{self.authority}{path}"

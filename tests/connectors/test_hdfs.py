@@ -1,15 +1,18 @@
 import errno
+import json
 import logging
+import socket
 import traceback
 import uuid
 
 import pytest
+import requests
 from pydantic import ValidationError
 
 from refold.connectors.hdfs import Hdfs
 from refold.plugins.conformance import CONTENT, ConnectorConformance, read, write
 from refold.storage.location import Location
-from support.hadoop import free_port
+from support.daemons import free_port
 
 
 def at(port, path="/file", **settings):
@@ -61,6 +64,15 @@ def test_a_file_replaced_in_mid_read_is_an_error(folder):
             stream.read()
 
 
+def test_a_replaced_file_keeps_its_permissions_and_group(hdfs_cluster, folder):
+    source, target = write(folder / "source", b"new"), write(folder / "target", b"old")
+    hdfs_cluster.request("PUT", target.path, "SETPERMISSION", permission="640")
+    hdfs_cluster.request("PUT", target.path, "SETOWNER", group="finance")
+    folder.connector.rename(source.path, target.path, overwrite=True)
+    status = hdfs_cluster.request("GET", target.path, "GETFILESTATUS").json()["FileStatus"]
+    assert (read(target), status["permission"], status["group"]) == (b"new", "640", "finance")
+
+
 def test_nothing_lies_below_a_file(folder):
     file = write(folder / "file", b"")
     assert folder.connector.stat(file.path + "/below") is None
@@ -96,6 +108,7 @@ def test_a_token_shows_in_no_error_or_log(hdfs_cluster, monkeypatch, caplog):
         ({"authority": "nn:8020"}, "8020 is a NameNode's RPC port.*hdfs://nn:9870/"),
         ({"authority": "warehouse"}, "no connection is named 'warehouse'"),
         ({"authority": ""}, "host:port"),
+        ({"authority": "other:9870", "namenodes": "nn:9870"}, "not among the connection's namenodes"),
         ({"authority": "me@nn:9870"}, "holds no user"),
         ({"authority": "nn:9870", "token": "plain"}, "a secret is written as"),
         ({"authority": "nn:9870", "user": "me", "kerberos": "true"}, "choose one"),
@@ -110,3 +123,54 @@ def test_wrong_settings_are_explained(settings, message):
 def test_two_spellings_of_a_file_are_one():
     named = Hdfs(scheme="hdfs", authority="warehouse", namenodes=["NN:9870"])
     assert named.canonical("/a/../b") == Hdfs(scheme="webhdfs", authority="nn").canonical("/b")
+
+
+def test_a_standby_is_asked_only_once(hdfs_cluster, folder, serve):
+    def refuse(exchange):
+        asked.append(exchange.path)
+        exchange.send(403, json.dumps({"RemoteException": standby}).encode())
+
+    asked, standby = [], {"exception": "StandbyException", "message": "not supported in state standby"}
+    namenodes = [serve(refuse), f"127.0.0.1:{hdfs_cluster.port}"]
+    pair = Hdfs(scheme="hdfs", authority="warehouse", namenodes=namenodes, retries=0)
+    assert read(write(Location(pair, folder.path) / "file", b"data")) == b"data"
+    assert len(asked) == 1
+
+
+def relay(exchange, port):
+    return requests.request(exchange.command, f"http://127.0.0.1:{port}{exchange.path}")
+
+
+def test_a_read_resumes_where_the_connection_broke(hdfs_cluster, folder, serve):
+    def cut_short(exchange):
+        answer = relay(exchange, hdfs_cluster.port)
+        exchange.send(answer.status_code, answer.content, cut_at=1_100_000)
+
+    file = write(folder / "file", CONTENT)
+    assert read(Location(Hdfs(scheme="webhdfs", authority=serve(cut_short)), file.path)) == CONTENT
+
+
+def test_a_rename_whose_answer_was_lost_still_counts(hdfs_cluster, folder, serve):
+    def lose_answer(exchange):
+        answer = relay(exchange, hdfs_cluster.port)
+        if not (answer.ok and "op=RENAME" in exchange.path):
+            exchange.send(answer.status_code, answer.content)
+
+    source = write(folder / "source", b"data")
+    lossy = Hdfs(scheme="webhdfs", authority=serve(lose_answer))
+    for name, overwrite in (("free", False), ("replaced", True)):
+        lossy.rename(source.path, (folder / name).path, overwrite=overwrite)
+        source = folder / name
+        assert read(source) == b"data"
+
+
+@pytest.mark.parametrize("status", [200, 404])
+def test_another_web_server_is_not_taken_for_hdfs(serve, status):
+    other = Hdfs(scheme="webhdfs", authority=serve(lambda exchange: exchange.send(status, b"<html>")))
+    with pytest.raises(OSError, match="does not answer as WebHDFS does"):
+        other.stat("/file")
+
+
+def test_a_silent_namenode_times_out():
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(ConnectionError, match="timed out"):
+        read(at(silent.getsockname()[1], timeout=0.1, retries=0))

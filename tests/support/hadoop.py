@@ -3,62 +3,21 @@
 import getpass
 import hashlib
 import os
-import shutil
-import socket
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
+from support.daemons import CACHE, free_port, listens, program, serving
+
 POM = Path(__file__).parent / "hadoop_jars" / "pom.xml"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "refold-tests"
 LOGGING = """\
 log4j.rootLogger=WARN,console
 log4j.appender.console=org.apache.log4j.ConsoleAppender
 log4j.appender.console.layout=org.apache.log4j.SimpleLayout
+log4j.logger.org.apache.hadoop.hdfs.server.datanode.DataNode=INFO
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def program(name):
-    """The path of a program that `.ci/install-servers` installs; skips the test without it."""
-    folders = os.pathsep.join([os.environ["PATH"], "/usr/sbin", str(CACHE / "servers" / "bin")])
-    return shutil.which(name, path=folders) or pytest.skip(f"needs {name}: run .ci/install-servers")
-
-
-@contextmanager
-def serving(command, log, is_ready, env=None):
-    """Runs a server for the length of the block, which starts once `is_ready()` is true."""
-    with log.open("wb") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, env=env, cwd=log.parent)
-    try:
-        deadline = time.monotonic() + 180
-        while not _holds(is_ready):
-            if process.poll() is not None or time.monotonic() > deadline:
-                pytest.fail(f"{log.stem} did not start:\n{log.read_text()[-4000:]}")
-            time.sleep(0.1)
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
-def _holds(condition):
-    try:
-        return condition()
-    except OSError:
-        return False
-
-
-def listens(port):
-    socket.create_connection(("127.0.0.1", port), timeout=1).close()
-    return True
 
 
 def _classpath():
@@ -68,6 +27,13 @@ def _classpath():
         goal = ["dependency:build-classpath", f"-Dmdep.outputFile={cached}"]
         subprocess.run([program("mvn"), "-q", "-B", "-f", POM, *goal], check=True)
     return cached.read_text()
+
+
+def write_configuration(file, settings):
+    lines = [
+        f"<property><name>{key}</name><value>{value}</value></property>" for key, value in settings.items()
+    ]
+    file.write_text("\n".join(["<configuration>", *lines, "</configuration>"]))
 
 
 class HdfsCluster:
@@ -81,17 +47,11 @@ class HdfsCluster:
         self._java = [program("java"), "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         self._java += ["-Djava.net.preferIPv4Stack=true", f"-Djava.io.tmpdir={folder}", *java_options]
         self._java += ["-cp", f"{folder}{os.pathsep}{_classpath()}"]
-        properties = "".join(
-            f"<property><name>{name}</name><value>{value}</value></property>\n"
-            for name, value in {**self._settings(), **(settings or {})}.items()
-        )
         for name in ("core-site.xml", "hdfs-site.xml"):
-            (folder / name).write_text(f"<configuration>\n{properties}</configuration>\n")
+            write_configuration(folder / name, {**self._settings(), **(settings or {})})
         for name in ("hdfs", "datanode"):  # the servers insist on the folders of their web pages
             (folder / "webapps" / name).mkdir(parents=True)
-        (folder / "log4j.properties").write_text(
-            LOGGING + "log4j.logger.org.apache.hadoop.hdfs.server.datanode.DataNode=INFO\n"
-        )
+        (folder / "log4j.properties").write_text(LOGGING)
 
     def _settings(self):
         any_port = ("address", "ipc.address", "http.address", "https.address")

@@ -1,0 +1,132 @@
+"""One version of a file on the web: read by ranges where the server offers them, else kept on disk."""
+
+import errno
+import gzip
+import os
+import re
+import tempfile
+import weakref
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
+from typing import IO, TYPE_CHECKING
+
+import requests
+import urllib3
+
+from refold.errors import RunError
+from refold.plugins.component import reveal
+
+from .remote import CONNECT_SECONDS, PIECE_BYTES, changed_while_read, connection_failed
+from .web import TEMPORARY_STATUSES, as_os_errors
+
+if TYPE_CHECKING:
+    from .http import Http
+
+_CONTENT_RANGE = re.compile(r"bytes (?P<start>\d+)-\d+/(?P<size>\d+)")
+_ERROR_NUMBERS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
+
+
+class Download:
+    def __init__(self, connector: "Http", path: str) -> None:
+        self._connector, self._path, self._url = connector, path, connector.url(path)
+        self._copy: IO[bytes] | None = None
+        with self._get({"Range": "bytes=0-0"}) as response:
+            self._version = _version(response)
+            modified = parsedate_tz(response.headers.get("Last-Modified"))
+            self.modified = float(mktime_tz(modified)) if modified else 0.0
+            if offered := _range_of(response):
+                self.size = int(offered["size"])
+            elif response.status_code not in (206, 416):
+                self._keep(response)
+            else:  # an empty file, or ranges of an unknown length or of encoded bytes
+                with self._get({"Accept-Encoding": "gzip"}) as whole:
+                    self._keep(whole)
+
+    def fetch(self, start: int, end: int) -> Generator[bytes, None, None]:
+        if self._copy:
+            for position in range(start, end, PIECE_BYTES):
+                yield os.pread(self._copy.fileno(), min(PIECE_BYTES, end - position), position)
+            return
+        with self._get({"Range": f"bytes={start}-{end - 1}"}) as response:
+            sent = _range_of(response)
+            if _version(response) != self._version or (sent and int(sent["size"]) != self.size):
+                raise changed_while_read(self._url)
+            if not sent or int(sent["start"]) != start:
+                raise connection_failed("the server did not send the range that was asked for", self._url)
+            yield from response.iter_content(PIECE_BYTES)
+
+    def _keep(self, response: requests.Response) -> None:
+        if response.status_code not in (200, 203, 204):
+            raise OSError(errno.EPROTO, f"HTTP {response.status_code} {response.reason}", self._url)
+        self._copy = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._copy.close)
+        body, limit = self._decoded(response), self._connector.max_download
+        try:
+            while piece := body.read(PIECE_BYTES):
+                self._copy.write(piece)
+                if self._copy.tell() > limit:
+                    cause = f"the download is larger than max_download, {limit.human_readable()}"
+                    raise OSError(errno.EFBIG, cause, self._url)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise connection_failed("the compressed answer is cut off or damaged", self._url) from None
+        self._copy.flush()
+        self.size = self._copy.tell()
+
+    def _decoded(self, response: requests.Response) -> gzip.GzipFile | urllib3.BaseHTTPResponse:
+        encoding = _encoding(response)
+        if encoding not in ("identity", "gzip", "x-gzip"):
+            raise OSError(errno.EPROTO, f"the server uses the unknown encoding {encoding!r}", self._url)
+        # Servers label a stored .gz file as encoded, and its reader expects it packed.
+        if encoding == "identity" or self._url.lower().endswith(".gz"):
+            return response.raw
+        return gzip.GzipFile(fileobj=response.raw)  # requests' own decoder accepts a cut-off stream
+
+    @contextmanager
+    def _get(self, headers: dict[str, str]) -> Iterator[requests.Response]:
+        settings = self._connector
+        with (
+            as_os_errors(self._url),
+            _session(settings).get(
+                f"{settings.scheme}://{settings.authority}{self._path}",
+                headers={"Accept-Encoding": "identity", **headers},
+                auth=self._sign if settings.token else None,
+                verify=reveal(settings.ca_file or "") or True,
+                timeout=(min(CONNECT_SECONDS, settings.timeout), settings.timeout),
+                stream=True,
+            ) as response,
+        ):
+            status = f"HTTP {response.status_code} {response.reason}"
+            if response.status_code in TEMPORARY_STATUSES:
+                raise connection_failed(status, self._url)
+            if not response.ok and response.status_code != 416:
+                raise OSError(_ERROR_NUMBERS.get(response.status_code, errno.EIO), status, self._url)
+            yield response
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        token = reveal(self._connector.token or "").strip()
+        if not re.fullmatch(r"[ -~]+", token):
+            raise RunError(f"the token in {self._connector.token} is empty or not printable ASCII")
+        request.headers["Authorization"] = f"Bearer {token}"
+        return request
+
+
+@cache
+def _session(connector: "Http") -> requests.Session:
+    """One for each connection, so that none gets another's cookies."""
+    return requests.Session()
+
+
+def _encoding(response: requests.Response) -> str:
+    return response.headers.get("Content-Encoding", "").lower() or "identity"
+
+
+def _range_of(response: requests.Response) -> re.Match[str] | None:
+    usable = response.status_code == 206 and _encoding(response) == "identity"
+    return _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "")) if usable else None
+
+
+def _version(response: requests.Response) -> str | None:
+    return response.headers.get("ETag") or response.headers.get("Last-Modified")
