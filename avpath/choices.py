@@ -1,7 +1,6 @@
 """`if`, `coalesce`, `&&` and `||`, which evaluate an operand only for the rows that need it."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -76,22 +75,12 @@ def _alternatives(node: tree.Call, given: Sequence[Selection], scope: Scope) -> 
     own = [read(selection, scope, node) for selection in given]
     variables = [column.field for column, each in zip(own, given, strict=True) if each.constants is None]
     if variables and (wanted := unify.unify(variables)) is not None:
-        own = [_adapted(each, wanted) or column for column, each in zip(own, given, strict=True)]
+        own = [constants.adapted(each, wanted) or column for column, each in zip(own, given, strict=True)]
     labelled = [
         Strand(column.field, str(each.strands[0]), None) for column, each in zip(own, given, strict=True)
     ]
     field = types.with_details(item_type(labelled, scope, node), {}, types.FIELD_DETAILS)
     return field, [converted(column, field, label_of(node, scope), scope) for column in own]
-
-
-def _adapted(selection: Selection, wanted: pa.Field) -> Column | None:
-    """A constant takes the type of the other values if that holds it; 2.0 is no integer, though."""
-    if pa.types.is_integer(wanted.type) and any(
-        isinstance(each, Decimal) for each in selection.constants or ()
-    ):
-        return None
-    exact = constants.as_decimal(selection) if pa.types.is_decimal(wanted.type) else None
-    return constants.as_type(selection, wanted) or exact
 
 
 def converted(column: Column, target: pa.Field, label: str, scope: Scope) -> Column:

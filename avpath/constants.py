@@ -57,7 +57,7 @@ def exact_type(value: int | Decimal) -> pa.DataType | None:
     return numbers.decimal_type(max(number.adjusted() + 1, 0), max(-int(number.as_tuple().exponent), 0))
 
 
-def as_type(selection: Selection, field: pa.Field) -> Column | None:
+def _as_type(selection: Selection, field: pa.Field) -> Column | None:
     """The selection as a column of type `field`, if it is a constant which that type holds."""
     if selection.constants is None:
         return None
@@ -74,7 +74,16 @@ def as_decimal(selection: Selection) -> Column | None:
     """The selection as a column of exact decimals, if it is a constant number."""
     value = selection.constants[0] if selection.constants and not selection.many else None
     kind = exact_type(value) if type(value) is int or isinstance(value, Decimal) else None
-    return None if kind is None else as_type(selection, pa.field("", kind))
+    return None if kind is None else _as_type(selection, pa.field("", kind))
+
+
+def adapted(selection: Selection, wanted: pa.Field) -> Column | None:
+    """A constant takes the type of the values beside it if that holds it; 2.0 is no integer, though."""
+    has_fraction = any(isinstance(value, Decimal) for value in selection.constants or ())
+    if has_fraction and pa.types.is_integer(wanted.type):
+        return None
+    exact = as_decimal(selection) if pa.types.is_decimal(wanted.type) else None
+    return _as_type(selection, wanted) or exact
 
 
 def _storable(value: Any) -> Any:

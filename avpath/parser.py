@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 from functools import cache, lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,11 +94,15 @@ def _check_nesting(root: tree.Node, text: str) -> None:
     while pending:
         node, depth = pending.pop()
         if depth > MAX_NESTING:
-            raise PathSyntaxError(f"this is nested more than {MAX_NESTING} levels deep", text, node.position)
+            raise too_deep(text, node.position)
         for child in _children(node):
             # An index may count everything that the steps before it found, so it nests them.
             depth += isinstance(child, tree.Index | tree.Slice)
             pending.append((child, depth + 1))
+
+
+def too_deep(text: str, position: int) -> PathSyntaxError:
+    return PathSyntaxError(f"this is nested more than {MAX_NESTING} levels deep", text, position)
 
 
 def _children(node: tree.Node) -> Iterator[tree.Node]:
@@ -175,7 +180,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
         marks = [_at(part) for part in parts if isinstance(part, lark.Token)]
         arguments = tuple(part for part in parts if isinstance(part, tree.Node))
         spans = []
-        for before, after in zip(marks, marks[1 : len(arguments) + 1], strict=False):
+        for before, after in pairwise(marks[: len(arguments) + 1]):
             written = self.text[before + 1 : after]
             spans.append((after - len(written.lstrip()), before + 1 + len(written.rstrip())))
         return tree.Call(_at(name), str(name), arguments, tuple(spans), marks[-1] + 1)

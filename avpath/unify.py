@@ -1,6 +1,7 @@
 """One type for the values of several, and the conversion to it, which changes no value."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import columns, numbers, types
+from avpath.values import from_python
 
 _DOUBLE_DIGITS = 15  # a double tells apart all numbers of this many digits
 
@@ -51,18 +53,28 @@ def _common_type(fields: Sequence[pa.Field]) -> pa.DataType | None:
     return pa.float64() if all(map(numbers.is_number, kinds)) else None
 
 
+def branch_for(field: pa.Field, union: pa.Field) -> int | None:
+    """The number of the union's branch that has the type of `field`, if there is one."""
+    same = [tag for tag, branch in enumerate(types.branches(union)) if branch.type == field.type]
+    return min(same, key=lambda tag: can_fail(field, types.branches(union)[tag]), default=None)
+
+
 def can_fail(source: pa.Field, target: pa.Field) -> bool:
     """Whether `convert` may meet a value that `target` does not hold."""
     if pa.types.is_null(source.type):
         return False
+    if types.is_union(target) and (tag := branch_for(source, target)) is not None:
+        return can_fail(source, types.branches(target)[tag])
     if types.is_enum(target):
         return types.details(source).get("symbols") != types.details(target)["symbols"]
     if pa.types.is_struct(target.type):
         return any(map(can_fail, source.type, target.type))
     if pa.types.is_nested(target.type):
         return can_fail(types.member(source), types.member(target))
-    if source.type == target.type or not numbers.is_exact(source.type):
+    if source.type == target.type:
         return False
+    if target.type == pa.float32() or not numbers.is_exact(source.type):
+        return bool(target.type == pa.float32())
     whole, scale = numbers.digits(source.type)
     if pa.types.is_floating(target.type):
         return whole + scale > _DOUBLE_DIGITS
@@ -73,14 +85,18 @@ def can_fail(source: pa.Field, target: pa.Field) -> bool:
 def convert(array: pa.Array, source: pa.Field, target: pa.Field) -> pa.Array:
     """`array` as the type `target`. Raises `BadValuesError` for the values that this would change.
 
-    `target` is a type that `source` was unified into, or one that differs from it only by narrower exact
-    numbers or by enums for strings.
+    `target` is a type that `source` was unified into, or one that differs from it only by narrower numbers,
+    by enums for strings, or by unions for one of their branches.
     """
     kind = target.type
     if pa.types.is_null(source.type):
         return pa.nulls(len(array), kind)
     if array.type == kind and not can_fail(source, target):
         return array
+    if types.is_union(target) and (tag := branch_for(source, target)) is not None:
+        options = [pa.nulls(len(array), option.type) for option in types.branches(target)]
+        options[tag] = convert(array, source, types.branches(target)[tag])
+        return columns.union_of(kind, np.full(len(array), tag), options, columns.validity(array))
     if pa.types.is_struct(kind):
         children = list(map(convert, array.flatten(), source.type, kind))
         return columns.struct_of(kind, children, len(array), columns.validity(array))
@@ -91,9 +107,9 @@ def convert(array: pa.Array, source: pa.Field, target: pa.Field) -> pa.Array:
         known = pc.is_in(array, pa.array([*types.details(target)["symbols"], None], pa.string()))
         columns.refuse(~columns.to_mask(known), "{!r} is not a symbol of the enum", array)
         return array
-    if pa.types.is_floating(kind):
+    if kind == pa.float64():
         return _to_double(array) if can_fail(source, target) else numbers.to_double(array)
-    return _to_exact(array, target)
+    return _to_number(array, target)
 
 
 def _to_double(array: pa.Array) -> pa.Array:
@@ -111,10 +127,8 @@ def _is_double(value: int | Decimal) -> bool:
     return float(value) == value or (value != int(value) and Decimal(repr(float(value))) == value)
 
 
-def _to_exact(array: pa.Array, target: pa.Field) -> pa.Array:
-    try:
-        return array.cast(target.type)
-    except pa.ArrowInvalid:
-        from avpath.values import from_python
-
-        return from_python(array.to_pylist(), target.with_nullable(True))
+def _to_number(array: pa.Array, target: pa.Field) -> pa.Array:
+    if numbers.is_exact(target.type):
+        with suppress(pa.ArrowInvalid):
+            return array.cast(target.type)
+    return from_python(array.to_pylist(), target.with_nullable(True))

@@ -1,0 +1,190 @@
+"""The changes that may change the schema too: assigning an expression, and dropping fields."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from avpath import choices, columns, compiler, constants, edits, numbers, parser, rewrite, tree, types, unify
+from avpath.edits import Edit, Planner, Targets
+from avpath.expression import Schema, Substitutions, scope_of
+from avpath.items import Items, View
+from avpath.path import parse_path
+from avpath.rewrite import Change
+from avpath.selection import Column, Scope, read
+from avpath.strands import Frame, Place, Strand, or_null
+
+
+def _targets(path: str, schema: Schema, substitutions: Substitutions) -> Targets:
+    node, scope = parse_path(path), scope_of(path, schema, substitutions)
+    return Targets(node, compiler.select(node, scope), scope)
+
+
+def compile_update(path: str, expression: str, schema: Schema, substitutions: Substitutions = None) -> Edit:
+    """Gives each value at `path` that of `expression`, in which `.` is the old value and `^` the record.
+
+    The type becomes the expression's, unless the path picks only some of the values.
+    """
+    targets = _targets(path, schema, substitutions)
+    node, scope = parser.parse(expression), replace(targets.scope, text=expression)
+    if not targets.strands:  # the path leads through a field that is always null
+        compiler.select(node, scope.at(Strand(pa.field("", pa.null()), path, None)))
+    fields: dict[Place, pa.Field | None] = {}
+    planners: list[Planner] = []
+    for place, parts in _outermost(targets).items():
+        stored = targets.stored(place)
+        subject = Strand(stored, parts[0].label, place)
+        if whole := [strand for strand in parts if _is_whole(strand, place)]:
+            value = _value(node, scope.at(subject))
+            fields[place] = _taking_the_place_of(stored, value.field)
+            planners.append(_overwriter(place, whole[0], value))
+        else:
+            fields[place], some = _partial_update(parts, node, scope.at(subject))
+            planners += some
+    return targets.edit(planners, rewrite.retyped(scope.record, fields))
+
+
+def _is_whole(strand: Strand, place: Place) -> bool:
+    """One branch of a union is only some of the union's values."""
+    return not strand.partial and not (place and isinstance(place[-1], int))
+
+
+def _outermost(targets: Targets) -> dict[Place, list[Strand]]:
+    """The targets that are not inside others, which would overwrite them."""
+    kept = {}
+    for place, parts in targets.by_place.items():
+        outer = [place[:end] for end in range(len(place)) if place[:end] in targets.by_place]
+        if not outer:
+            kept[place] = parts
+        elif not any(_is_whole(strand, at) for at in outer for strand in targets.by_place[at]):
+            message = f"{parts[0]} lies inside {targets.by_place[outer[0]][0]}, which is updated too"
+            raise targets.error(message, "update them one after the other")
+    return kept
+
+
+def _value(node: tree.Node, scope: Scope) -> Column:
+    selection = compiler.select(node, scope)
+    value = constants.adapted(selection, scope.subject.field) or read(selection, scope, node)
+    return value if scope.subject.place else _whole_record(value, node, scope)
+
+
+def _whole_record(value: Column, node: tree.Node, scope: Scope) -> Column:
+    if not types.is_record(value.field):
+        raise scope.error(node, f"the record cannot become {types.describe(value.field)}")
+    scope.usage.failures += value.field.nullable
+
+    def compute(frame: Frame) -> pa.Array:
+        records = value.compute(frame)
+        with columns.blaming(frame.records_of()):
+            columns.refuse(
+                ~View(records).not_null(),
+                "{}: the record cannot become null",
+                pa.repeat(scope.text, len(frame)),
+            )
+        return records
+
+    return Column(value.field.with_nullable(False), compute)
+
+
+def _taking_the_place_of(stored: pa.Field, new: pa.Field) -> pa.Field:
+    """The type `new`, with the name, doc and aliases of the `stored` field, and its default if that holds."""
+    is_same = (new.type, new.nullable, types.details(new)) == (
+        stored.type,
+        stored.nullable,
+        types.details(stored),
+    )
+    attributes = types.details(stored if is_same else types.without_default(stored), types.FIELD_DETAILS)
+    return types.with_details(new.with_name(stored.name), attributes, types.FIELD_DETAILS)
+
+
+def _maker(value: Column) -> Callable[[Items, Frame], pa.Array]:
+    return lambda items, frame: value.compute(frame.at(items))
+
+
+def _overwriter(place: Place, strand: Strand, value: Column) -> Planner:
+    def plan(frame: Frame) -> Iterator[tuple[Place, Change]]:
+        items = edits.existing(strand, frame)
+        values, picks = value.compute(frame.at(items)), items.view.picks
+        yield place, lambda old: values if picks is None else columns.scatter([(picks, values)], len(old))
+
+    return plan
+
+
+def _partial_update(parts: Sequence[Strand], node: tree.Node, scope: Scope) -> tuple[pa.Field, list[Planner]]:
+    stored, place = scope.subject.field, scope.subject.place or ()
+    value = _value(node, scope)
+    field = _holding(stored, value.field)
+    if field is None:
+        message = (
+            f"only some values of {parts[0]} are updated, so they must stay {types.describe(stored)}, "
+            f"not become {types.describe(value.field)}"
+        )
+        raise scope.error(
+            node, message, "cast the new value, or update all values with if(condition, new, .)"
+        )
+    field = _taking_the_place_of(stored, field)
+
+    def converted(column: Column) -> Callable[[Items, Frame], pa.Array]:
+        return _maker(choices.converted(column, field, scope.text, scope))
+
+    planners = [_always(place, partial(unify.convert, source=stored, target=field))]
+    planners += [edits.replacer(place, strand, converted(value)) for strand in parts]
+    for strand in parts:
+        if strand.entry:
+            created = converted(_value(node, scope.at(strand)))
+            planners.append(edits.key_creator(place, strand, created, skip_nulls=True))
+    return field, planners
+
+
+def _always(place: Place, change: Change) -> Planner:
+    return lambda _: [(place, change)]
+
+
+def _holding(stored: pa.Field, value: pa.Field) -> pa.Field | None:
+    """The stored type, with room for nulls where `value` has them; None if that is of another kind."""
+    old, new = stored.type, value.type
+    if pa.types.is_null(old):
+        return value.with_name(stored.name).with_nullable(True)
+    if pa.types.is_null(new) or (types.is_union(stored) and unify.branch_for(value, stored) is not None):
+        held = stored
+    elif (types.is_array(stored) and types.is_array(value)) or (types.is_map(stored) and types.is_map(value)):
+        member = _holding(types.member(stored), types.member(value))
+        held = None if member is None else types.with_member(stored, member)
+    elif pa.types.is_struct(old) and pa.types.is_struct(new) and old.names == new.names:
+        children = list(map(_holding, old, new))
+        held = None if any(child is None for child in children) else stored.with_type(pa.struct(children))
+    else:
+        is_number_for_it = numbers.is_number(old) and (numbers.is_exact(new) or pa.types.is_floating(old))
+        held = stored if old == new or (numbers.is_number(new) and is_number_for_it) else None
+    return held if held is None or not value.nullable else or_null(held)
+
+
+def dropped(path: str, schema: Schema, substitutions: Substitutions = None) -> Targets:
+    """The fields, array elements or map entries at `path`, for `compile_drop`."""
+    targets = _targets(path, schema, substitutions)
+    for place, parts in targets.by_place.items():
+        if not place:
+            raise targets.error("the whole record cannot be dropped", "use filter to leave out records")
+        if place[-1] is not None and not any(_is_whole(strand, place) for strand in parts):
+            hint = "drop it everywhere, or update these values to null"
+            raise targets.error(f"the field {parts[0]} cannot be dropped in only some places", hint)
+    return targets
+
+
+def compile_drop(paths: Sequence[Targets]) -> Edit:
+    """Removes what all of `paths` find in the same input."""
+    by_place: dict[Place, list[Strand]] = {}
+    for targets in paths:
+        for place, parts in targets.by_place.items():
+            by_place.setdefault(place, []).extend(parts)
+    fields = dict.fromkeys(place for place in by_place if place[-1] is not None)
+    planners = [
+        _always(place, lambda values: values) if place in fields else edits.remover(place, parts)
+        for place, parts in by_place.items()
+    ]
+    record, usages = paths[0].scope.record, [targets.scope.usage for targets in paths]
+    needs = frozenset().union(*(usage.needs() for usage in usages))
+    return Edit(
+        record, rewrite.retyped(record, fields), planners, needs, any(usage.failures for usage in usages)
+    )
