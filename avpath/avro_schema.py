@@ -16,6 +16,8 @@ BARE = "$bare"  # the top-level type is no record, and its values are held in th
 BARE_FIELD = "value"
 # The attribute of an Avro field that holds its real name, where Avro does not allow that name.
 REAL_NAME = "refold.name"
+# The attribute of an Avro record that only wraps a branch, because a union may hold each type but once.
+WRAPPER = "refold.wrapper"
 
 PRIMITIVES = {
     "null": pa.null(),
@@ -79,7 +81,7 @@ def scalar_type(kind: str, attributes: Mapping[str, Any]) -> pa.DataType:
             return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
     if kind != "fixed":
         return MOMENTS.get((kind, logical), PRIMITIVES[kind])
-    if type(size) is not int or size < 0:
+    if type(size) is not int or not 0 < size < 1 << 31:
         raise ValueError(f"{size!r} is not the size of a fixed")
     return {("uuid", 16): pa.string(), ("duration", 12): DURATION}.get((logical, size), pa.binary(size))
 
@@ -137,6 +139,9 @@ class _Translator:
         kind = schema["type"]
         if isinstance(kind, Mapping):
             return self._definition(kind, place)
+        if schema.get(WRAPPER):
+            (wrapped,) = schema["fields"]
+            return self._definition(wrapped["type"], place)
         if kind in ("record", "error", "enum", "fixed") and "name" in schema:
             if place.namespace and "." not in schema["name"]:
                 schema.setdefault("namespace", place.namespace)
@@ -161,6 +166,9 @@ class _Translator:
         self._count_fields(1)
         name = attributes.pop(REAL_NAME, attributes.pop("name"))
         child = self.field(attributes.pop("type"), place.below(name))
+        if child.nullable and attributes.get("default") is not None:
+            # Unless told otherwise, the writer puts null last in such a union.
+            child = types.with_details(child, {NULL_AT: 0} | types.details(child))
         return types.with_details(child, attributes, types.FIELD_DETAILS)
 
     def _count_fields(self, count: int) -> None:

@@ -1,0 +1,106 @@
+"""The compression of blocks."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import cramjam
+import pyarrow as pa
+from zlib_ng import zlib_ng
+
+from refold.formats.avro.varints import Bytes, DamageError, read_unsigned, unsigned_bytes
+from refold.limits import MAX_BLOCK_BYTES
+
+CODECS = ("null", "snappy", "deflate", "zstandard", "bzip2", "xz")
+PADDING = 64  # bytes after a buffer's content, which let the kernels load and copy whole words
+_RAW_DEFLATE = -15
+_BEST_SNAPPY_RATIO = 22
+_TOO_LARGE = f"it expands past the limit of {MAX_BLOCK_BYTES >> 20} MiB"
+
+# A block's bytes, their size once expanded, and for snappy their checksum. Only snappy is still compressed.
+Content = tuple[Bytes, int, int]
+
+
+def compress(codec: str, data: memoryview) -> bytes:
+    if codec == "null":
+        return bytes(data)
+    if codec == "snappy":
+        packed: Any = cramjam.snappy.compress_raw(data)
+        return b"".join((packed, zlib_ng.crc32(data).to_bytes(4)))
+    if codec == "deflate":
+        return zlib_ng.compress(data, wbits=_RAW_DEFLATE)
+    return bytes(_library(codec).compress(data))
+
+
+def content(codec: str, block: Bytes) -> Content:
+    """Snappy alone states how far a block expands. The others are expanded here, to keep chunks small."""
+    if codec != "snappy":
+        data = block if codec == "null" else _decompress(codec, block)
+        return data, len(data), 0
+    if len(block) < 5:
+        raise DamageError("it is too short to be snappy data")
+    try:
+        size, start = read_unsigned(block, 0)
+    except IndexError:
+        raise DamageError("its snappy data has no length") from None
+    if size > MAX_BLOCK_BYTES:
+        raise DamageError(_TOO_LARGE)
+    if size > _BEST_SNAPPY_RATIO * len(block):
+        raise DamageError("its snappy data states an impossible length")
+    return block[start:-4], size, int.from_bytes(block[-4:])
+
+
+def expand(codec: str, contents: Sequence[Content]) -> pa.Buffer:
+    """The blocks' records end to end, followed by `PADDING`."""
+    parts, sizes, checksums = zip(*contents, strict=True)
+    if codec != "snappy":
+        return pa.py_buffer(b"".join((*parts, bytes(PADDING))))
+    total = sum(sizes)
+    buffer = pa.allocate_buffer(total + PADDING)
+    expanded: Any = memoryview(buffer).cast("B")[:total]
+    # Snappy only ever refers backwards, so blocks joined under one length expand in a single call.
+    try:
+        cramjam.snappy.decompress_raw_into(b"".join((unsigned_bytes(total), *parts)), expanded)
+    except cramjam.DecompressionError as error:
+        raise DamageError(f"it cannot be decompressed ({error})") from error
+    expected = 0
+    for size, checksum in zip(sizes, checksums, strict=True):
+        expected = zlib_ng.crc32_combine(expected, checksum, size)
+    if zlib_ng.crc32(expanded) != expected:
+        raise DamageError("its checksum does not match")
+    return buffer
+
+
+def _decompress(codec: str, block: Bytes) -> bytes:
+    parts, room = [], MAX_BLOCK_BYTES
+    while block:
+        stream, failure = _decompressor(codec)
+        try:
+            parts.append(stream.decompress(block, room + 1))
+        except failure as error:
+            raise DamageError(f"it cannot be decompressed ({error})") from error
+        room -= len(parts[-1])
+        if room < 0:
+            raise DamageError(_TOO_LARGE)
+        if not stream.eof:
+            raise DamageError(f"its {codec} data is incomplete")
+        # Some writers leave part of zlib's trailer after the deflate data.
+        block = b"" if codec == "deflate" else stream.unused_data
+    return b"".join(parts)
+
+
+def _decompressor(codec: str) -> tuple[Any, type[Exception]]:
+    if codec == "deflate":
+        return zlib_ng.decompressobj(_RAW_DEFLATE), zlib_ng.error
+    library = _library(codec)
+    if codec == "bzip2":
+        return library.BZ2Decompressor(), OSError
+    if codec == "xz":
+        return library.LZMADecompressor(memlimit=MAX_BLOCK_BYTES), library.LZMAError
+    return library.ZstdDecompressor(), library.ZstdError
+
+
+def _library(codec: str) -> Any:
+    zstd = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    return import_module({"bzip2": "bz2", "xz": "lzma", "zstandard": zstd}[codec])

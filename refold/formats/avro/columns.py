@@ -1,0 +1,107 @@
+"""Nested Arrow arrays put together from what either lane decodes, and taken apart for either to encode."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from refold.formats.avro import logical
+from refold.formats.avro.layout import Node
+from refold.formats.avro.logical import Report
+
+# What a lane decodes: the buffers of the kept nodes, depth first, in the order of `pa.Array.buffers`.
+# A union has no buffer for its tag, an enum holds indexes, and logical types are not yet applied.
+Buffers = list[pa.Buffer | None]
+
+
+def assemble(node: Node, length: int, buffers: Iterator[pa.Buffer | None], report: Report) -> pa.Array:
+    assert node.kept is not None
+    held, own = node.kept.type, [next(buffers)]
+    if pa.types.is_null(held):
+        return pa.nulls(length)
+    if node.kind in ("array", "map"):
+        own.append(next(buffers))
+        offsets = logical.numbers(own[1], np.int32, length + 1)
+        children = [assemble(node.children[0], int(offsets[-1]), buffers, logical.within(offsets, report))]
+    elif node.kind in ("record", "union", "again"):
+        children = [assemble(child, length, buffers, report) for child in node.children if child.kept]
+        if node.kind == "union":
+            children.insert(0, _tags(children, length))
+    else:
+        own += [next(buffers), next(buffers)] if node.kind in ("string", "bytes") else [next(buffers)]
+        return logical.from_stored(node, held, length, own, report)
+    return pa.Array.from_buffers(held, length, own, children=children)
+
+
+def _tags(branches: list[pa.Array], length: int) -> pa.Array:
+    tags = np.zeros(length, np.int16)
+    for tag, branch in enumerate(branches[1:], 1):
+        if branch.null_count < length:
+            tags += is_valid(branch) * np.int16(tag)
+    return pa.Array.from_buffers(pa.int16(), length, [None, pa.py_buffer(tags)])
+
+
+def is_valid(array: pa.Array) -> NDArray[np.bool_]:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    bits = np.frombuffer(array.buffers()[0], np.uint8)[array.offset >> 3 :]
+    skipped = array.offset & 7
+    return np.unpackbits(bits, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+
+
+class Column(NamedTuple):
+    """The values of one node, ready to encode. The child of a list begins at the list's first offset."""
+
+    array: pa.Array  # tells which values are null, and holds the offsets of a list
+    stored: pa.Array | None = None  # a scalar's stored values, or the tags of a union
+
+
+def take_apart(node: Node, array: pa.Array, report: Report) -> dict[Node, Column]:
+    columns: dict[Node, Column] = {}
+
+    def visit(node: Node, array: pa.Array, is_due: NDArray[np.bool_] | None, report: Report) -> None:
+        """`is_due` marks the values that get written, if not all do."""
+        if array.null_count and node.null_at is None and node.kind != "null":
+            missing = ~is_valid(array) if is_due is None else is_due & ~is_valid(array)
+            logical.report_where(
+                missing, report, lambda _: f"{node.path} is null, which its type does not allow"
+            )
+        present = is_valid(array) if array.null_count and node.children else None
+        if node.kind in ("array", "map"):
+            array = _without_hidden_members(array, present)
+            offsets = logical.offsets_of(array)
+            columns[node] = Column(array)
+            visit(
+                node.children[0],
+                array.values[offsets[0] : offsets[-1]],
+                None,
+                logical.within(offsets, report),
+            )
+        elif node.kind == "union":
+            tags, *branches = array.flatten()
+            columns[node] = Column(array, tags)
+            picked = logical.numbers(tags.buffers()[1], np.int16, len(tags), tags.offset)
+            for tag, (child, branch) in enumerate(zip(node.children, branches, strict=True)):
+                visit(child, branch, picked == tag if present is None else present & (picked == tag), report)
+        elif node.kind == "record":
+            columns[node] = Column(array)
+            for child, values in zip(node.children, array.flatten(), strict=True):
+                visit(child, values, present, report)
+        elif node.kind == "again":
+            reason = f"{node.path} is an empty record where a recursive type ends"
+            logical.report_where(is_valid(array), report, lambda _: reason)
+            columns[node] = Column(array)
+        else:
+            columns[node] = Column(array, logical.to_stored(node, array, report))
+
+    visit(node, array, None, report)
+    return columns
+
+
+def _without_hidden_members(lists: pa.Array, present: NDArray[np.bool_] | None) -> pa.Array:
+    """A null list may span members that mean nothing, and must not be found fault with."""
+    if present is None or not np.diff(logical.offsets_of(lists))[~present].any():
+        return lists
+    return lists.take(pa.array(np.arange(len(lists)), mask=~present))

@@ -1,0 +1,109 @@
+"""Lays out the arena for the read kernel, and hands its parts on as Arrow buffers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from refold.formats.avro import program, read_kernel
+from refold.formats.avro.codecs import PADDING
+from refold.formats.avro.columns import Buffers
+from refold.formats.avro.container import Chunk
+from refold.formats.avro.layout import Node
+from refold.formats.avro.program import BYTES, FIXED, NEXT, OPTIONAL, PRESENT, Program, Table
+from refold.formats.avro.structure import most_values
+from refold.limits import MAX_BLOCK_BYTES
+
+Numbers = NDArray[np.int64]
+_BITS_PER_ROW = {
+    **dict.fromkeys((OPTIONAL, PRESENT, program.BOOLEAN), 1),
+    **dict.fromkeys((BYTES, NEXT, program.INT, program.ENUM), 32),
+    program.LONG: 64,
+    FIXED: 0,
+}
+_HEADROOM = 1.15
+_LARGEST_ARENA = 8 * MAX_BLOCK_BYTES
+
+
+class FastDecoder:
+    """Guesses the columns' sizes from the chunk before. If they fall short, it decodes again with exact ones."""
+
+    def __init__(self, root: Node) -> None:
+        compiled = Program(root)
+        self.table = compiled.table
+        codes, jumps = self.table["code"], self.table["jump"]
+        # Each column is filled under one operation, or under several for the validity of a union.
+        owners: dict[tuple[Node, bool], int] = {}
+        self.owners = np.full(len(codes), -1)
+        self.bits = np.zeros(len(codes), np.int64)
+        for index, (code, node, _) in enumerate(compiled.steps):
+            if node.kept and code in _BITS_PER_ROW:
+                owner = self.owners[index] = owners.setdefault((node, code in (OPTIONAL, PRESENT)), index)
+                self.bits[owner] = _BITS_PER_ROW[code] or 8 * self.table["argument"][index]
+        # The operation that counts each one's rows: the NEXT of its loop, or else the END.
+        self.counters = np.array([jumps[loop] if loop >= 0 else -1 for _, _, loop in compiled.steps])
+        self.is_text = (codes == BYTES) & (self.owners >= 0)
+        self.is_loop = (codes == NEXT) & (self.owners >= 0)
+        self.with_offsets = np.flatnonzero(self.is_text | self.is_loop)
+        self.parts = list(_parts(root, owners, len(codes)))
+        self.per_byte = np.zeros(len(codes))
+
+    def decode(self, chunk: Chunk, expanded: pa.Buffer) -> Buffers | None:
+        """None leaves the chunk to the library lane."""
+        size, records = expanded.size - PADDING, sum(chunk.counts)
+        if not 0 < records <= most_values(size):
+            return None
+        blocks = np.array([chunk.counts, [content[1] for content in chunk.contents]]).T
+        if blocks[blocks[:, 0] == 0].any():
+            return None
+        ends = np.ascontiguousarray(blocks[blocks[:, 0] > 0].cumsum(axis=0))
+        source = np.frombuffer(expanded, np.uint8)
+        source.flags.writeable = False  # numba would compile the kernel again for a writable one
+        room = (self.per_byte * (size * _HEADROOM)).astype(np.int64) + 64 * self.is_loop + 1024 * self.is_text
+        while True:
+            room[-1] = records
+            table, edges = self._arranged(room)
+            if edges[-1] > _LARGEST_ARENA:
+                raise chunk.error(0, f"expands past the limit of {_LARGEST_ARENA >> 30} GiB in memory")
+            buffer = pa.allocate_buffer(int(edges[-1]))
+            arena = np.frombuffer(buffer, np.uint8)
+            arena[: edges[len(table)]] = 0
+            origins = table["cursor"].copy()
+            if not read_kernel.decode(table, source, ends, arena, most_values(size) - records):
+                return None
+            used = (table["cursor"] - origins) * (self.is_text | self.is_loop)
+            self.per_byte = np.minimum(used / max(size, 1), 1)
+            if (used <= room).all():
+                break
+            room = used
+        used[-1] = records
+        read_kernel.accumulate(
+            arena, table["column"][self.with_offsets], used[self.counters[self.with_offsets]]
+        )
+        starts = edges.tolist()
+        sizes = np.concatenate([((used[self.counters] + 1) * self.bits + 7) >> 3, used]).tolist()
+        return [None if part is None else buffer.slice(starts[part], sizes[part]) for part in self.parts]
+
+    def _arranged(self, room: Numbers) -> tuple[Table, Numbers]:
+        """The table for columns of these sizes, and the edges of the arena's parts: columns, then texts."""
+        column_sizes = ((room[self.counters] + 2) * self.bits + 7) >> 3
+        sizes = np.concatenate([[0], column_sizes, (room + PADDING) * self.is_text])
+        edges = ((sizes + 63) & -64).cumsum()
+        table = self.table.copy()
+        table["column"] = np.where(self.owners >= 0, edges[self.owners], -1)
+        table["cursor"] = edges[len(table) : -1] * self.is_text
+        table["limit"] = table["cursor"] + room
+        return table, edges
+
+
+def _parts(node: Node, owners: dict[tuple[Node, bool], int], operations: int) -> Iterator[int | None]:
+    """Which part of the arena each of the `Buffers` is."""
+    yield owners.get((node, True))
+    if (values := owners.get((node, False))) is not None:
+        yield values
+        if node.kind in ("string", "bytes"):
+            yield operations + values
+    for child in node.children:
+        if child.kept:
+            yield from _parts(child, owners, operations)

@@ -1,0 +1,182 @@
+"""Walks Avro bytes with a `program` table and fills the Arrow buffers that lie in one arena.
+
+One operation reads less than `PADDING` bytes past its start, and each begins by checking that start.
+A column that is too small takes the surplus in its spare last row, so the walk always counts what it needs.
+"""
+
+# ruff: noqa: SIM109  (numba compiles `in` to a loop, and a chain of `==` to a jump table)
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+
+from refold.formats.avro.memory import copy, load8, load32, load64, shift_right, store8, store32, store64
+from refold.formats.avro.program import (
+    BOOLEAN,
+    BYTES,
+    END,
+    ENTER,
+    ENUM,
+    FIXED,
+    INT,
+    JUMP,
+    LONG,
+    NEXT,
+    OPTIONAL,
+    PRESENT,
+    UNION,
+    Table,
+)
+from refold.formats.kernels import inline, kernel
+
+Memory = NDArray[np.uint8]
+_NOWHERE = 1 << 62  # the position after a malformed number, which is past the end of any block
+
+
+@inline
+def _unsigned(source: Memory, position: int) -> tuple[int, int]:
+    word = load64(source, position)
+    if not word & 0x80:
+        return word & 0x7F, position + 1
+    stops = ~word & ~0x7F7F7F7F7F7F7F7F
+    word &= stops ^ (stops - 1)
+    word = (word & 0x007F007F007F007F) | (word & 0x7F007F007F007F00) >> 1
+    word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2
+    word = (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4
+    if stops:
+        return word, position + (trailing_zeros(stops) >> 3) + 1
+    ninth, tenth = load8(source, position + 8), load8(source, position + 9)
+    if ninth < 0x80:
+        return word | ninth << 56, position + 9
+    return word | (ninth & 0x7F) << 56 | tenth << 63, position + 10 if tenth < 2 else _NOWHERE
+
+
+@inline
+def _set_bit(arena: Memory, column: int, row: int, bit: int) -> None:
+    if column >= 0:
+        store8(arena, column + (row >> 3), load8(arena, column + (row >> 3)) | bit << (row & 7))
+
+
+@kernel
+def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memory, budget: int) -> bool:
+    """Fills zeroed columns, with lengths in place of offsets. False unless the bytes are exactly the records.
+
+    For each block, none of them empty, `blocks` has the row and the position at which it ends.
+    `budget` is how many members all arrays and maps may have.
+    """
+    block = position = record = row = step = 0
+    end = blocks[0, 1]
+    while position <= end:
+        operation = table[np.uint64(step)]
+        code, column = operation["code"], operation["column"]
+        step += 1
+        if code == BYTES:
+            size = load8(source, position)
+            position += 1
+            if size >= 0x80:
+                size, position = _unsigned(source, position - 1)
+            if size & 1 or shift_right(size, 1) > end - position:
+                break
+            size = shift_right(size, 1)
+            if column >= 0:
+                store32(arena, column + 4 * row + 4, size)
+                cursor = operation["cursor"]
+                operation["cursor"] = cursor + size
+                if cursor + size <= operation["limit"]:
+                    if size <= 32:  # a copy of constant size is two instructions
+                        copy(arena, cursor, source, position, 32)
+                    else:
+                        copy(arena, cursor, source, position, size)
+            position += size
+        elif code == OPTIONAL:
+            branch = load8(source, position)
+            position += 1
+            if branch == operation["argument"]:
+                step = operation["jump"]
+            elif branch | 2 == 2:
+                _set_bit(arena, column, row, 1)
+            else:
+                break
+        elif code == LONG:
+            number, position = _unsigned(source, position)
+            if column >= 0:
+                store64(arena, column + 8 * row, shift_right(number, 1) ^ -(number & 1))
+        elif code == INT or code == ENUM:
+            number, position = _unsigned(source, position)
+            if not 0 <= number < operation["argument"] or (code == ENUM and number & 1):
+                break
+            if column >= 0:
+                store32(arena, column + 4 * row, number >> 1 ^ -(number & 1))
+        elif code == FIXED:
+            width = operation["argument"]
+            if width > end - position:
+                break
+            if column >= 0:
+                if width == 8:
+                    store64(arena, column + 8 * row, load64(source, position))
+                elif width == 4:
+                    store32(arena, column + 4 * row, load32(source, position))
+                else:
+                    copy(arena, column + width * row, source, position, width)
+            position += width
+        elif code == BOOLEAN:
+            bit = load8(source, position)
+            position += 1
+            if bit > 1:
+                break
+            _set_bit(arena, column, row, bit)
+        elif code == ENTER or code == NEXT:
+            if code == ENTER:
+                step = operation["jump"] + 1
+                operation = table[np.uint64(step - 1)]
+                operation["outer"] = row
+            left = operation["left"]
+            if left == 0:
+                row = operation["outer"]
+                number, position = _unsigned(source, position)
+                if number == 0:
+                    continue
+                left = shift_right(number, 1)
+                if left >= budget or position > end:
+                    break
+                if number & 1:  # a negative count, and after it the size in bytes
+                    left += 1
+                    _, position = _unsigned(source, position)
+                budget -= left
+                if operation["column"] >= 0:
+                    length = operation["column"] + 4 * row + 4
+                    store32(arena, length, load32(arena, length) + left)
+            operation["left"] = left - 1
+            row = min(operation["cursor"], operation["limit"])
+            operation["cursor"] += 1
+            step = operation["jump"]
+        elif code == END:
+            record += 1
+            if record == blocks[block, 0]:
+                block += 1
+                if position != end or block == len(blocks):
+                    return bool(position == end)
+                end = blocks[block, 1]
+            row, step = record, 0
+        elif code == UNION:
+            number, position = _unsigned(source, position)
+            if number & 1 or shift_right(number, 1) >= operation["argument"]:
+                break
+            step = table[np.uint64(step + (number >> 1))]["jump"]
+        elif code == PRESENT:
+            _set_bit(arena, column, row, 1)
+        elif code == JUMP:
+            step = operation["jump"]
+        else:
+            break
+    return False
+
+
+@kernel
+def accumulate(arena: Memory, columns: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
+    """Turns each column of lengths into offsets."""
+    for index in range(len(columns)):
+        column, offset = columns[index], 0
+        for row in range(1, rows[index] + 1):
+            offset += load32(arena, column + 4 * row)
+            store32(arena, column + 4 * row, offset)

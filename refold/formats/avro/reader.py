@@ -1,0 +1,98 @@
+"""Reads Avro container files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import pyarrow as pa
+
+from avpath.avro_schema import Trail, to_arrow
+from avpath.needs import Needs
+from refold.errors import RunError
+from refold.formats.avro import container, structure
+from refold.formats.avro.container import Chunk, Header
+from refold.formats.avro.decoder import Decoder, Trails, blocks_of, file_schema
+from refold.formats.avro.layout import Node, layout
+from refold.formats.contract import Decoded, Inferred, InputFormat, Reader, Split
+from refold.limits import MAX_FIELDS, MAX_NESTING
+from refold.storage.location import File
+
+_CHUNK_BYTES = 6 << 20
+_SMALL_CHUNK_BYTES = 16 << 10
+_CHUNK_VALUES = 4 << 20  # a null takes one byte in Avro, and a slot for each of its fields in Arrow
+_SAMPLE_CHUNKS = 32
+
+
+class AvroInput(InputFormat):
+    """Avro container files. The schema and the compression are those that each file's header states."""
+
+    def open(self, files: Sequence[File], declared: pa.Schema | None) -> "AvroReader":
+        return AvroReader(files, declared)
+
+
+class AvroReader(Reader[Chunk]):
+    def __init__(self, files: Sequence[File], declared: pa.Schema | None = None) -> None:
+        super().__init__(files)
+        self.declared = declared
+        self.widths: dict[bytes, int] = {}  # how many types each file schema holds
+
+    def infer(self, full: bool) -> Inferred:
+        if self.declared is not None and not _is_recursive(layout(self.declared)):
+            return Inferred(self.declared, True)
+        sharing: dict[bytes, list[File]] = {}
+        for file in self.files:
+            sharing.setdefault(container.read_header(file).schema, []).append(file)
+        unrolled, final = self._depths(sharing, full or self.declared is not None)
+        if self.declared is not None:
+            return Inferred(_unrolled(self.declared, unrolled), True)
+        schemas = [file_schema(files[0], text, unrolled) for text, files in sharing.items()]
+        if len(schemas) == 1:
+            return Inferred(schemas[0], final)
+        from refold.schemas.evolution import merge_schemas
+
+        return Inferred(merge_schemas(schemas), final)
+
+    def _depths(self, sharing: dict[bytes, list[File]], full: bool) -> tuple[Trails, bool]:
+        """Where the data follows a recursive type, and whether all of it was seen."""
+        trails: set[Trail] = set()
+        final = True
+        for text, files in sharing.items():
+            root = layout(file_schema(files[0], text))
+            if not _is_recursive(root):
+                continue
+            chunks = (chunk for file in files for chunk in self.chunks(Split(file), small=not full))
+            for chunk in chunks if full else islice(chunks, _SAMPLE_CHUNKS):
+                trails |= structure.check(root, chunk, blocks_of(chunk, chunk.expand()))
+                if len(trails) > MAX_FIELDS:
+                    raise RunError(f"{chunk.file}: there are more fields than the limit of {MAX_FIELDS:,}")
+            final &= next(chunks, None) is None
+        return frozenset(trails), final
+
+    def splits(self, file: File, size: int) -> list[Split]:
+        if file.size <= size or not container.is_seekable(file):
+            return [Split(file)]
+        return [Split(file, start, min(start + size, file.size)) for start in range(0, file.size, size)]
+
+    def chunks(self, split: Split, small: bool = False) -> Iterator[Chunk]:
+        def most_records(header: Header) -> int:
+            if header.schema not in self.widths:
+                root = layout(file_schema(split.file, header.schema))
+                self.widths[header.schema] = sum(1 for _ in root.walk())
+            return _CHUNK_VALUES // self.widths[header.schema]
+
+        return container.read_chunks(split, _SMALL_CHUNK_BYTES if small else _CHUNK_BYTES, most_records)
+
+    def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:
+        return Decoder(inferred, needs, fast)
+
+
+def _is_recursive(root: Node) -> bool:
+    return any(node.target for node in root.walk())
+
+
+def _unrolled(declared: pa.Schema, trails: Trails) -> pa.Schema:
+    from refold.formats.avro.schema import to_avro
+
+    try:
+        return to_arrow(to_avro(declared), trails, MAX_NESTING, MAX_FIELDS)
+    except ValueError as error:
+        raise RunError(f"the declared schema cannot follow the data: {error}") from error

@@ -1,0 +1,151 @@
+"""Walks the Arrow buffers that lie in one arena with a `program` table, and writes Avro bytes.
+
+One operation writes less than `PADDING` bytes, or checks its size, and each begins by checking for that room.
+The caller has made sure that every column has a value for each of its rows.
+"""
+
+# ruff: noqa: SIM109  (numba compiles `in` to a loop, and a chain of `==` to a jump table)
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+from numpy.typing import NDArray
+
+from refold.formats.avro.codecs import PADDING
+from refold.formats.avro.memory import copy, load8, load32, load64, shift_right, store8, store64
+from refold.formats.avro.program import (
+    BOOLEAN,
+    BYTES,
+    END,
+    ENTER,
+    ENUM,
+    FIXED,
+    INT,
+    JUMP,
+    LONG,
+    NEXT,
+    OPTIONAL,
+    PRESENT,
+    UNION,
+    Table,
+)
+from refold.formats.kernels import inline, kernel
+
+Memory = NDArray[np.uint8]
+
+
+@inline
+def _put_long(target: Memory, position: int, value: int) -> int:
+    number = value << 1 ^ value >> 63
+    if not number & ~0x7F:
+        store8(target, position, number)
+        return position + 1
+    word = (number & 0x000000000FFFFFFF) | (number & 0x00FFFFFFF0000000) << 4
+    word = (word & 0x00003FFF00003FFF) | (word & 0x0FFFC0000FFFC000) << 2
+    word = (word & 0x007F007F007F007F) | (word & 0x3F803F803F803F80) << 1
+    rest = shift_right(number, 56)
+    if rest:
+        store64(target, position, word | ~0x7F7F7F7F7F7F7F7F)
+        store64(target, position + 8, rest | 0x100)
+        return position + 9 + (rest >> 7)
+    continued = (63 - leading_zeros(word)) >> 3
+    store64(target, position, word | (0x0080808080808080 & (1 << 8 * continued) - 1))
+    return int(position + continued + 1)
+
+
+@inline
+def _bit(arena: Memory, column: int, row: int) -> int:
+    """Columns of bits start at a bit of the arena, because arrays may be slices."""
+    return load8(arena, column + row >> 3) >> (column + row & 7) & 1
+
+
+@kernel
+def encode(
+    table: Table, arena: Memory, rows: int, target: Memory, blocks: NDArray[np.int64], size: int, most: int
+) -> int:
+    """Notes in `blocks` the row and position at which each block of about `size` bytes or `most` rows ends.
+
+    Gives the number of blocks, or -1 if offsets point outside their data or there is too little room.
+    """
+    block = position = record = row = step = 0
+    room, full_at, last = len(target) - PADDING, size, min(most, rows)
+    while position <= room:
+        operation = table[np.uint64(step)]
+        code, column = operation["code"], operation["column"]
+        step += 1
+        if code == BYTES:
+            start = load32(arena, column + 4 * row)
+            length = load32(arena, column + 4 * row + 4) - start
+            start += operation["cursor"]
+            if start < 0 or not 0 <= length <= min(operation["limit"] - start, room - position):
+                break
+            position = _put_long(target, position, length)
+            if length <= 32:  # a copy of constant size is two instructions
+                copy(target, position, arena, start, 32)
+            else:
+                copy(target, position, arena, start, length)
+            position += length
+        elif code == OPTIONAL:
+            if column < 0 or _bit(arena, column, row):
+                store8(target, position, operation["argument"] ^ 2)
+            else:
+                store8(target, position, operation["argument"])
+                step = operation["jump"]
+            position += 1
+        elif code == LONG:
+            position = _put_long(target, position, load64(arena, column + 8 * row))
+        elif code == INT or code == ENUM:
+            position = _put_long(target, position, load32(arena, column + 4 * row))
+        elif code == FIXED:
+            width = operation["argument"]
+            if width <= 8:
+                store64(target, position, load64(arena, column + width * row))
+            elif width <= room - position:
+                copy(target, position, arena, column + width * row, width)
+            else:
+                break
+            position += width
+        elif code == BOOLEAN:
+            store8(target, position, _bit(arena, column, row))
+            position += 1
+        elif code == ENTER:
+            start = load32(arena, column + 4 * row)
+            length = load32(arena, column + 4 * row + 4) - start
+            start += operation["cursor"]
+            if start < 0 or not 0 <= length <= operation["limit"] - start:
+                break
+            position = _put_long(target, position, length)
+            if length:
+                loop = table[np.uint64(operation["jump"])]
+                loop["outer"], loop["limit"], row = row, start + length, start
+            else:
+                step = operation["jump"] + 1
+        elif code == NEXT:
+            row += 1
+            if row < operation["limit"]:
+                step = operation["jump"]
+            else:
+                store8(target, position, 0)
+                position += 1
+                row = operation["outer"]
+        elif code == END:
+            record += 1
+            if record == last or position >= full_at:
+                if block == len(blocks):
+                    break
+                blocks[block, 0], blocks[block, 1] = record, position
+                block += 1
+                if record == rows:
+                    return block
+                full_at, last = position + size, min(record + most, rows)
+            row, step = record, 0
+        elif code == UNION:
+            branch = load32(arena, column + 4 * row) if column >= 0 else 0
+            if not 0 <= branch < operation["argument"]:
+                break
+            position = _put_long(target, position, branch)
+            step = table[np.uint64(step + branch)]["jump"]
+        elif code == JUMP:
+            step = operation["jump"]
+        elif code != PRESENT:
+            break
+    return -1

@@ -1,0 +1,124 @@
+"""Writes Avro container files."""
+
+import json
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, Literal, NamedTuple
+
+import pyarrow as pa
+from pydantic import BeforeValidator, Field
+
+from avpath.errors import BadValuesError
+from refold.formats.avro import codecs, columns
+from refold.formats.avro.container import SYNC_SIZE, Header
+from refold.formats.avro.layout import layout
+from refold.formats.avro.schema import to_avro
+from refold.formats.avro.varints import long_bytes
+from refold.formats.contract import FileWriter, OutputFormat, Writer
+from refold.limits import MAX_RECORD_BYTES
+from refold.storage.location import File
+
+if TYPE_CHECKING:
+    from refold.formats.avro.fast_writing import FastEncoder
+    from refold.formats.avro.library_lane import LibraryLane
+
+_BLOCK_BYTES = 256 << 10
+_BLOCK_RECORDS = 1 << 16
+_OTHER_NAMES = {
+    "null": "none",
+    "uncompressed": "none",
+    "zstd": "zstandard",
+    "gzip": "deflate",
+    "bz2": "bzip2",
+}
+
+
+def _usual_name(value: Any) -> Any:
+    name = "none" if value is None else str(value).lower()
+    return _OTHER_NAMES.get(name, name)
+
+
+Compression = Literal["snappy", "deflate", "zstandard", "bzip2", "xz", "none"]
+
+
+class AvroOutput(OutputFormat):
+    """Avro container files, with a schema derived from the records' own."""
+
+    name_ending: ClassVar[str] = ".avro"
+    compression: Annotated[Compression, BeforeValidator(_usual_name)] = Field(
+        default="snappy",
+        description="The codec of the blocks. `gzip` means `deflate`, and `zstd` `zstandard`.",
+    )
+
+    def bind(self, schema: pa.Schema) -> "AvroWriter":
+        return AvroWriter(schema, "null" if self.compression == "none" else self.compression)
+
+
+class Block(NamedTuple):
+    records: int
+    compressed: bytes
+
+
+class AvroWriter(Writer[list[Block]]):
+    def __init__(self, schema: pa.Schema, codec: str) -> None:
+        self.schema = schema
+        self.codec = codec
+        self.root = layout(schema)
+        self.schema_text = json.dumps(to_avro(schema), separators=(",", ":")).encode()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AvroWriter, (self.schema, self.codec)
+
+    @cached_property
+    def _fast_lane(self) -> "FastEncoder":
+        from refold.formats.avro.fast_writing import FastEncoder
+
+        return FastEncoder(self.root)
+
+    @cached_property
+    def _library_lane(self) -> "LibraryLane":
+        from refold.formats.avro.library_lane import LibraryLane
+
+        return LibraryLane(self.root)
+
+    def encode(self, batch: pa.RecordBatch, fast: bool) -> list[Block]:
+        reasons: dict[int, str] = {}
+        parts = columns.take_apart(self.root, batch.to_struct_array(), reasons.__setitem__)
+        if reasons:
+            raise BadValuesError(sorted(reasons), [reasons[row] for row in sorted(reasons)])
+        encoded: Iterable[tuple[int, memoryview]] | None
+        encoded = self._fast_lane.encode(parts, _BLOCK_BYTES, _BLOCK_RECORDS) if fast else None
+        if encoded is None:
+            encoded = self._library_lane.encode(parts, _BLOCK_BYTES, _BLOCK_RECORDS)
+        blocks, rows = [], 0
+        for count, data in encoded:
+            rows += count
+            if len(data) > MAX_RECORD_BYTES:  # a block ends with the record that fills it
+                reason = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+                raise BadValuesError([rows - 1], [reason])
+            blocks.append(Block(count, codecs.compress(self.codec, data)))
+        return blocks
+
+    def start(self, stream: BinaryIO, existing: File | None = None) -> FileWriter[list[Block]]:
+        if existing is None or existing.size == 0:
+            return AvroFile(stream, self)
+        from refold.formats.avro.appending import continue_file
+
+        return continue_file(self, stream, existing)
+
+
+class AvroFile(FileWriter[list[Block]]):
+    def __init__(self, stream: BinaryIO, writer: AvroWriter) -> None:
+        self.stream = stream
+        self.sync = os.urandom(SYNC_SIZE)
+        stream.write(Header(writer.schema_text, writer.codec, self.sync).to_bytes())
+
+    def write(self, piece: list[Block]) -> None:
+        for records, compressed in piece:
+            self.stream.write(long_bytes(records) + long_bytes(len(compressed)))
+            self.stream.write(compressed)
+            self.stream.write(self.sync)
+
+    def finish(self) -> None:
+        """Nothing follows the last block."""
