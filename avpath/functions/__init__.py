@@ -18,6 +18,7 @@ _FAMILIES = {
     "Conditions": "conditional",
     "Arrays and maps": "arrays",
     "Totals of arrays": "totals",
+    "Combining values": "combining",
     "Dates and times": "dates",
     "Rounding and maths": "maths",
     "Regular expressions": "regexes",

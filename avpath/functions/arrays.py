@@ -5,8 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
+from avpath.columns import Mask, take
 from avpath.functions.binding import ARRAY, BYTES, MAP, SINGLE, TEXT, array_of, call, choice, expect, is_null
-from avpath.functions.buffers import Mask, Numbers, from_numbers, is_ascii, numbers, present
+from avpath.functions.buffers import Numbers, from_numbers, is_ascii, numbers, present
 from avpath.functions.declaration import Argument, Call, Example, function
 from avpath.functions.loops import Loop
 from avpath.functions.members import element_of, members_of, ranks
@@ -34,7 +35,9 @@ def length(value: Argument) -> Call:
 def _end(array: Argument, is_last: bool) -> Call:
     def kernel(lists: pa.Array) -> pa.Array:
         members = members_of(lists)
-        return members.pick(members.offsets[1:] - 1 if is_last else members.offsets[:-1], members.lengths > 0)
+        return take(
+            members.values, members.offsets[1:] - 1 if is_last else members.offsets[:-1], members.lengths > 0
+        )
 
     return call(element_of(array), [array], kernel, adds_nulls=True)
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from avpath import types
 from avpath.errors import did_you_mean
 from avpath.functions.declaration import Argument, ArgumentError, Call
+from avpath.numbers import is_number
 
 Value = TypeVar("Value")
 
@@ -20,17 +21,13 @@ class Kind(NamedTuple):
     hint: str | None = None
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
-
-
 def _is_bytes(kind: pa.DataType) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind))
 
 
 TEXT = Kind("text", pa.types.is_string, "convert it with string(...)")
 INTEGER = Kind("a whole number", pa.types.is_integer, "convert it with long(...)")
-NUMBER = Kind("a number", _is_number, "convert it with long(...), double(...) or decimal(...)")
+NUMBER = Kind("a number", is_number, "convert it with long(...), double(...) or decimal(...)")
 MOMENT = Kind(
     "a date, time or timestamp", pa.types.is_temporal, "convert it with date(...) or timestamp(...)"
 )

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
+from avpath.columns import Mask, only_where, to_mask
+
 Numbers = NDArray[Any]
 
 
@@ -17,12 +18,8 @@ def present(*arrays: pa.Array) -> Mask:
     mask = np.ones(len(arrays[0]), np.bool_)
     for array in arrays:
         if array.null_count:
-            mask &= array.is_valid().to_numpy(zero_copy_only=False)
+            mask &= to_mask(array.is_valid())
     return mask
-
-
-def truths(array: pa.BooleanArray) -> Mask:
-    return np.asarray(array.fill_null(False).to_numpy(zero_copy_only=False))
 
 
 def numbers(array: pa.Array) -> Numbers:
@@ -58,9 +55,9 @@ def is_ascii(text: pa.Array) -> bool:
     return bool(text_bytes(text)[0].max(initial=0) < 0x80)
 
 
-def only(array: pa.Array, keep: Mask | pa.BooleanArray) -> pa.Array:
+def only(array: pa.Array, keep: Mask) -> pa.Array:
     """`array` with null outside `keep`."""
-    return pc.if_else(keep, array, pa.scalar(None, array.type))
+    return array if keep.all() else only_where(array, keep)
 
 
 def redo(result: pa.Array, rows: Mask, source: pa.Array, compute: Callable[[Any], Any]) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from decimal import Decimal
 from functools import partial
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from avpath import types
 from avpath.functions import date_casts
 from avpath.functions.binding import NUMBER, SINGLE, TEXT, Kind, expect, integer_between
 from avpath.functions.declaration import Argument, Call, Example, Function
-from avpath.functions.numbers import to_number
+from avpath.functions.number_casts import to_number
 from avpath.functions.refusals import Conversion, Stage, lenient, strict
 from avpath.printing import scalar_text
 from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
@@ -44,7 +45,14 @@ def _number(value: Argument, target: pa.DataType) -> Conversion:
     source = value.field.type
     is_safe = source == target or (source in (pa.int32(), pa.bool_()) and not pa.types.is_decimal(target))
     complaint = f"is not a number that {types.describe(pa.field('', target))} holds exactly"
-    return Conversion(target, [Stage(partial(to_number, target=target), "" if is_safe else complaint)])
+    convert = partial(to_number, target=target)
+    if isinstance(
+        value.value, Decimal
+    ):  # as it was written, which may be with more digits than its double has
+        return Conversion(
+            target, [Stage(lambda array: convert(pa.repeat(str(value.value), len(array))), complaint)]
+        )
+    return Conversion(target, [Stage(convert, "" if is_safe else complaint)])
 
 
 def _int(value: Argument) -> Conversion:

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import Mask
 from avpath.functions import zones
 from avpath.functions.binding import is_null
-from avpath.functions.buffers import Mask, Numbers, from_numbers, numbers
+from avpath.functions.buffers import Numbers, from_numbers, numbers
 from avpath.functions.declaration import Argument, ArgumentError
 
 DAY = 86_400

@@ -91,7 +91,8 @@ def _mixed_up(parts: list[Part]) -> tuple[str, str] | None:
         before, after = set(letters[:index][-1:]), set(letters[index + 1 : index + 2])
         if letter == "m" and (before | after) & set("yd") and not before & set("Hh") and "s" not in after:
             return "mm is the minute", "write MM for the month"
-        if letter == "M" and (before & set("Hh") or "s" in after) and not after & set("yd"):
+        is_in_time = before & set("Hh") or "s" in after
+        if letter == "M" and is_in_time and (letters.count("M") > 1 or not after & set("yd")):
             return "MM is the month", "write mm for the minute"
         if letter == "S" and "m" in before:
             return "SS is a fraction of a second", "write ss for the second"

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from avpath.functions.buffers import Mask, Numbers, present, text_bytes
+from avpath.columns import Mask
+from avpath.functions.buffers import Numbers, present, text_bytes
 from avpath.functions.date_patterns import NAMES, OFFSET_LETTERS, Part
 from avpath.functions.loops import Loop
 

@@ -14,7 +14,7 @@ from avpath.functions.buffers import Numbers, from_numbers, numbers, present
 from avpath.functions.clock import DAY, NANOS
 from avpath.functions.date_patterns import DATE_LETTERS, OFFSET_LETTERS, TIME_LETTERS, letters_of, parts_of
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, Function, function
-from avpath.functions.numbers import to_number
+from avpath.functions.number_casts import to_number
 from avpath.functions.refusals import Conversion, Stage, refuse, strict
 
 _MONTHS_IN = {"years": 12, "quarters": 3, "months": 1}

@@ -12,8 +12,9 @@ from avpath import types
 from avpath.functions.binding import NUMBER, call, expect, integer_between
 from avpath.functions.buffers import Numbers, from_numbers, numbers, only, present, redo
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, Function, function
-from avpath.functions.numbers import nearest_doubles, to_number
+from avpath.functions.number_casts import to_number
 from avpath.functions.refusals import Conversion, Stage, refuse, strict
+from avpath.numbers import to_double
 from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
 
 _ARROW_MODES = {
@@ -130,7 +131,7 @@ def _approximate(name: str, compute: Callable[..., Numbers], *arguments: Argumen
         expect(argument, NUMBER)
 
     def kernel(*arrays: pa.Array) -> pa.Array:
-        inputs, valid = [numbers(nearest_doubles(array)) for array in arrays], present(*arrays)
+        inputs, valid = [numbers(to_double(array)) for array in arrays], present(*arrays)
         with np.errstate(all="ignore"):
             results = compute(*inputs)
         if not (finite := np.isfinite(results)).all():

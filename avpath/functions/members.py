@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from avpath import types
+from avpath import columns, types
+from avpath.columns import Mask
 from avpath.functions.binding import ARRAY, Kind, expect, is_null
-from avpath.functions.buffers import Mask, Numbers, numbers, present
+from avpath.functions.buffers import Numbers, numbers, present
 from avpath.functions.declaration import Argument, ArgumentError
 
 
@@ -25,7 +26,7 @@ class Members(NamedTuple):
 
     @property
     def owners(self) -> Numbers:
-        return np.repeat(np.arange(len(self.valid)), self.lengths)
+        return columns.owners(self.lengths)
 
     def where(self, keep: Mask) -> "Members":
         kept_before = np.zeros(len(keep) + 1, np.int32)
@@ -35,25 +36,17 @@ class Members(NamedTuple):
     def without_nulls(self) -> "Members":
         return self.where(present(self.values)) if self.values.null_count else self
 
-    def pick(self, positions: Numbers, found: Mask) -> pa.Array:
-        return self.values.take(pa.array(positions, mask=~found))
-
     def holding(self, values: pa.Array, kind: pa.DataType) -> pa.Array:
         """Arrays of the same lengths, with other elements."""
-        offsets = pa.array(self.offsets, pa.int32())
-        return pa.ListArray.from_arrays(
-            offsets, values, kind, mask=None if self.valid.all() else pa.array(~self.valid)
-        )
+        return columns.list_of(kind, self.offsets, values, self.valid)
 
 
 def members_of(array: pa.Array) -> Members:
     """A map's members are structs of a key and a value."""
-    if not len(array):
-        return Members(array.values[:0], np.zeros(1, np.int32), present(array))
-    offsets, valid = numbers(array.offsets), present(array)
-    members = Members(array.values[offsets[0] : offsets[-1]], offsets - offsets[0], valid)
-    if array.null_count and members.lengths[~valid].any():
-        return members.where(np.repeat(valid, members.lengths))
+    offsets, values = columns.spans(array)
+    members = Members(values, offsets, present(array))
+    if array.null_count and members.lengths[~members.valid].any():
+        return members.where(np.repeat(members.valid, members.lengths))
     return members
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from avpath.columns import Mask
 from avpath.errors import BadValuesError
 from avpath.functions.binding import call
-from avpath.functions.buffers import Mask, present
+from avpath.functions.buffers import present
 from avpath.functions.declaration import Argument, Call
 from avpath.printing import json_text
 

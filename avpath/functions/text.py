@@ -9,17 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from avpath.columns import to_mask
 from avpath.functions.binding import INTEGER, SINGLE, TEXT, array_of, call, constant, expect
-from avpath.functions.buffers import (
-    from_text_bytes,
-    is_ascii,
-    numbers,
-    only,
-    present,
-    redo,
-    text_bytes,
-    truths,
-)
+from avpath.functions.buffers import from_text_bytes, is_ascii, numbers, only, present, redo, text_bytes
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, function
 from avpath.functions.refusals import refuse
 from avpath.printing import scalar_text
@@ -45,7 +37,7 @@ def _recase(
 ) -> pa.Array:
     if is_ascii(text):
         return ascii_kernel(text)
-    return redo(unicode_kernel(text), truths(pc.match_substring_regex(text, f"[{special}]")), text, in_full)
+    return redo(unicode_kernel(text), to_mask(pc.match_substring_regex(text, f"[{special}]")), text, in_full)
 
 
 @function(Example('upper("Straße")', '"STRASSE"'))
@@ -138,7 +130,7 @@ def clean(
         if collapses:
             words = pc.utf8_split_whitespace(array)
             array = pc.binary_join(words, " ")
-        return only(array, pc.greater(pc.binary_length(array), 0)) if nulls else array
+        return only(array, np.diff(text_bytes(array)[1]) > 0) if nulls else array
 
     return call(pa.string(), [text], kernel, adds_nulls=nulls)
 

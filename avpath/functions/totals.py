@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import take
 from avpath.functions.binding import NUMBER, SINGLE, call
 from avpath.functions.buffers import Numbers, from_numbers, numbers, only
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, function
 from avpath.functions.members import Members, element_of, members_of, ranks
-from avpath.functions.numbers import nearest_doubles, to_number
+from avpath.functions.number_casts import to_number
 from avpath.functions.refusals import Conversion, Stage, strict
+from avpath.numbers import to_double
 from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
 
 _LENGTH_DIGITS = 10  # an array has fewer than 10^10 elements
@@ -103,7 +105,7 @@ def average(array: Argument) -> Call:
 
     def kernel(lists: pa.Array) -> pa.Array:
         members = members_of(lists).without_nulls()
-        values, counts = numbers(nearest_doubles(members.values)), np.maximum(members.lengths, 1)
+        values, counts = numbers(to_double(members.values)), np.maximum(members.lengths, 1)
         means = _fold(np.add, values, members) / counts
         if not (finite := np.isfinite(means)).all():  # the sum may overflow where the mean does not
             means = np.where(finite, means, _fold(np.add, values / counts[members.owners], members))
@@ -121,7 +123,7 @@ def _extreme(array: Argument, pick: np.ufunc) -> Call:
         if pa.types.is_primitive(kind) and kind not in (pa.bool_(), pa.null()):
             return from_numbers(_fold(pick, numbers(members.values), members), kind, filled)
         order, ascending = ranks(members.values)
-        return ascending.take(pa.array(_fold(pick, order, members), mask=~filled))
+        return take(ascending, _fold(pick, order, members), filled)
 
     return call(kind, [array], kernel, adds_nulls=True)
 

@@ -8,9 +8,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 
+from avpath.columns import Mask
 from avpath.errors import did_you_mean
 from avpath.functions.binding import constant
-from avpath.functions.buffers import Mask, Numbers
+from avpath.functions.buffers import Numbers
 from avpath.functions.declaration import Argument, ArgumentError
 
 _DAY = 86_400

@@ -8,17 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from avpath.functions.buffers import (
-    Mask,
-    Numbers,
-    from_numbers,
-    numbers,
-    only,
-    present,
-    redo,
-    text_bytes,
-    truths,
-)
+from avpath.columns import Mask, to_mask
+from avpath.functions.buffers import Numbers, from_numbers, numbers, only, present, redo, text_bytes
 from avpath.functions.loops import Loop
 from avpath.printing import scalar_text
 from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
@@ -51,13 +42,6 @@ def to_number(array: pa.Array, target: pa.DataType) -> pa.Array:
             if source == pa.int64():
                 valid &= (converted.astype(np.int64) == values) & (converted < 2.0**63)
     return from_numbers(converted, target, valid)
-
-
-def nearest_doubles(array: pa.Array) -> pa.Array:
-    """For approximate results. Arrow's cast of a decimal is not always the nearest; its parser is."""
-    return (array.cast(pa.string()) if pa.types.is_decimal(array.type) else array).cast(
-        pa.float64(), safe=False
-    )
 
 
 @Loop
@@ -103,7 +87,7 @@ def _read_exact(text: pa.Array, target: pa.DataType) -> pa.Array:
 def _numerals(text: pa.Array, syntax: str) -> pa.Array:
     """The texts without surrounding space or a plus sign, and null for those that are not numbers."""
     trimmed = pc.utf8_trim_whitespace(text)
-    return only(pc.ascii_ltrim(trimmed, "+"), pc.match_substring_regex(trimmed, f"^({syntax})$"))
+    return only(pc.ascii_ltrim(trimmed, "+"), to_mask(pc.match_substring_regex(trimmed, f"^({syntax})$")))
 
 
 def _read_plainly(text: pa.Array, target: pa.DataType) -> pa.Array:
@@ -146,7 +130,7 @@ def _read_double(text: pa.Array) -> pa.Array:
     underflows = (sizes < np.finfo(np.float64).smallest_normal) & (lengths >= len("1e-308"))
     unsure = ((lengths > _SURE_DOUBLE_DIGITS) | underflows | ~np.isfinite(sizes)) & present(text)
     if unsure.any():
-        unsure[unsure] = ~truths(pc.equal(result.filter(unsure).cast(pa.string()), text.filter(unsure)))
+        unsure[unsure] = ~to_mask(pc.equal(result.filter(unsure).cast(pa.string()), text.filter(unsure)))
     return redo(result, unsure, text, _read_one_double)
 
 
