@@ -1,0 +1,91 @@
+"""The checks of the `expect` step. Each raises `RunError`, naming the breach and the value."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import avpath
+from avpath import types
+from avpath.needs import prune
+from avpath.printing import json_text
+from refold.errors import RunError
+from refold.plugins.processor import Records, Spool, Workspace
+from refold.relational.batches import budget, chunks, column_of, flags, kept, origins_of
+from refold.relational.groups import Groups
+from refold.relational.partitions import parts
+from refold.relational.preparing import KEY, RECORD, Column
+from refold.relational.spool import RecordSpool
+from refold.schemas import nesting
+from refold.schemas.evolution import conformer
+
+_LONGEST_SHOWN = 200
+
+
+def check_not_null(batch: pa.RecordBatch, text: str, expression: avpath.Expression) -> None:
+    values = expression.evaluate(batch)
+    offsets, values = nesting.members(values) if expression.many else (None, values)
+    if values.null_count:
+        first = nesting.rows_where(values.is_null())[0]
+        row = first if offsets is None else np.searchsorted(offsets, first, "right") - 1
+        raise RunError(f"expected {text} not to be null, but it is in {_record_text(batch.slice(row, 1))}")
+
+
+def check_condition(batch: pa.RecordBatch, text: str, condition: avpath.Expression) -> None:
+    holds = condition.test(batch)
+    if holds.false_count:
+        record = batch.slice(nesting.rows_where(pc.invert(holds))[0], 1)
+        named = conformer(batch.schema, prune(batch.schema, condition.needs))(record)
+        raise RunError(f"expected {text}, but found {_record_text(named)}")
+
+
+def check_unique(spool: Spool, key_parts: Mapping[str, Column], workspace: Workspace) -> None:
+    keys = RecordSpool(pa.schema([spool.schema.field(KEY)]), workspace.memory // 4, workspace.folder)
+    try:
+        for records in _numbered_keys(spool):
+            keys.append(records)
+        keys.close()
+        repeat = min(_first_repeats(keys, workspace), default=None)
+    finally:
+        keys.discard()
+    if repeat is None:
+        return
+    for batch, _ in spool:
+        if repeat < len(batch):
+            record = pa.RecordBatch.from_struct_array(batch.column(RECORD).slice(repeat, 1))
+            values = ", ".join(_value_text(part.evaluate(record), part.field) for part in key_parts.values())
+            raise RunError(
+                f"expected {', '.join(key_parts)} to be unique, but {values} occurs more than once"
+            )
+        repeat -= len(batch)
+
+
+def _first_repeats(keys: Spool, workspace: Workspace) -> Iterator[int]:
+    """For each part of the keys that has a repeat, the number of the first row that repeats a key."""
+    for (part,) in parts([keys], workspace):
+        groups = Groups(part.schema.field(KEY).type)
+        for chunk in chunks(part, budget(workspace)):
+            known = len(groups)
+            numbers = groups.add(column_of(chunk, KEY))
+            if len(groups) < known + len(numbers):
+                yield int(origins_of(chunk)[np.argmax(numbers != np.arange(known, known + len(numbers)))])
+                break
+
+
+def _numbered_keys(spool: Spool) -> Iterator[Records]:
+    """The keys that are not null, with row numbers for origins."""
+    start = 0
+    for batch, _ in spool:
+        numbered = Records(batch.select([KEY]), np.arange(start, start + len(batch)))
+        yield kept(numbered, flags(batch.column(KEY).is_valid()))
+        start += len(batch)
+
+
+def _record_text(record: pa.RecordBatch) -> str:
+    return _value_text(record.to_struct_array(), types.root_field(record.schema))
+
+
+def _value_text(single: pa.Array, field: pa.Field) -> str:
+    text = str(json_text(single, field)[0].as_py())
+    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "..."

@@ -1,0 +1,123 @@
+"""The row step before a whole step. It gives the keys and values neutral names, beside the whole record."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from avpath import types
+from avpath.needs import NOTHING, Needs
+from refold.errors import mistake
+from refold.plugins.processor import Records, RowStep
+from refold.relational.keys import compound_key, equality_key, ordered_key
+from refold.schemas.nesting import record_batch
+
+KEY = "key"
+RECORD = "record"
+
+
+class Column(Protocol):
+    """Something computed for each record, such as an expression."""
+
+    @property
+    def field(self) -> pa.Field: ...
+    @property
+    def needs(self) -> Needs: ...
+    @property
+    def can_fail(self) -> bool: ...
+    def evaluate(self, batch: pa.RecordBatch, /) -> pa.Array: ...
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A column computed from the values of others."""
+
+    sources: Sequence[Column]
+    compute: Callable[..., pa.Array]
+    rejects: bool = False
+
+    @property
+    def field(self) -> pa.Field:
+        return pa.field("", self.compute(*(pa.nulls(0, source.field.type) for source in self.sources)).type)
+
+    @property
+    def needs(self) -> Needs:
+        return needs_of(self.sources)
+
+    @property
+    def can_fail(self) -> bool:
+        return self.rejects or any(source.can_fail for source in self.sources)
+
+    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
+        return self.compute(*(source.evaluate(batch) for source in self.sources))
+
+
+@dataclass(frozen=True)
+class WholeRecord:
+    """The record, of which only what later steps need is read."""
+
+    field: pa.Field
+    needs: Needs = NOTHING
+    can_fail: bool = False
+
+    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
+        return batch.to_struct_array()
+
+
+def whole_record(schema: pa.Schema) -> Column:
+    return WholeRecord(types.root_field(schema))
+
+
+def unwrapped(records: Records, schema: pa.Schema) -> Records:
+    """The input records that a prepared batch holds."""
+    columns = records.batch.column(RECORD).flatten()
+    return Records(record_batch(schema, columns, len(records.origins)), records.origins)
+
+
+def needs_of(columns: Sequence[Column]) -> Needs:
+    return NOTHING.union(*(column.needs for column in columns))
+
+
+def key_column(parts: Sequence[Column], null_if_any: bool = False, by_value: Sequence[bool] = ()) -> Column:
+    """One column that is equal for two records when all the `parts` are."""
+    ways = list(zip((part.field for part in parts), by_value or [False] * len(parts), strict=True))
+
+    def compute(*arrays: pa.Array) -> pa.Array:
+        keys = [equality_key(array, *way) for array, way in zip(arrays, ways, strict=True)]
+        return compound_key(keys, null_if_any)
+
+    return Derived(parts, compute)
+
+
+def check_ordered(field: pa.Field, *at: str | int) -> None:
+    if pa.types.is_nested(field.type):
+        hint = (
+            "convert it to one type first, with string(...) or double(...)"
+            if types.is_union(field)
+            else "name a single value inside it"
+        )
+        raise mistake(f"values of type {types.describe(field)} have no order", *at, hint=hint)
+
+
+def order_column(source: Column, *at: str | int) -> Column:
+    check_ordered(source.field, *at)
+    return Derived([source], ordered_key)
+
+
+def prepare(columns: Mapping[str, Column], carried: Callable[[Needs], Needs] | None = None) -> RowStep:
+    """`carried` turns what is needed of the step's output into what is needed of the whole record."""
+    schema = pa.schema([column.field.with_name(name) for name, column in columns.items()])
+    own = needs_of(list(columns.values()))
+    return RowStep(
+        schema,
+        lambda batch: record_batch(
+            schema, [column.evaluate(batch) for column in columns.values()], len(batch)
+        ),
+        lambda needs: own | carried(needs) if carried else own,
+        any(column.can_fail for column in columns.values()),
+    )
+
+
+def as_needed(needs: Needs) -> Needs:
+    return needs

@@ -1,0 +1,37 @@
+from support.pipelines import run_steps
+from support.relational import mistake_text
+
+
+def test_each_field_gives_a_record():
+    records = [{"id": 1, "a": 1, "b": None}, {"id": 2, "a": 3, "b": 4}]
+    result = run_steps(records, "- unpivot: {fields: [.b, .a], name: k, value: v}")
+    assert [tuple(record.values()) for record in result] == [
+        (1, "b", None),
+        (1, "a", 1),
+        (2, "b", 4),
+        (2, "a", 3),
+    ]
+    assert len(run_steps(records, "- unpivot: {fields: [.a, .b], drop_null: true}")) == 3
+
+
+def test_values_of_different_types_stay_unchanged():
+    record = {"a": 2**53 + 1, "b": 0.5, "c": "007"}
+    assert run_steps([record], "- unpivot: .*") == [
+        {"name": name, "value": value} for name, value in record.items()
+    ]
+
+
+def test_nested_fields_leave_their_record():
+    records = [{"s": {"x": 1, "unit": "m"}, "t": {"x": 2}}, {"s": None, "t": {"x": 3}}]
+    result = run_steps(records, "- unpivot: [.s.x, .t.x]")
+    assert [(record["s"], record["name"], record["value"]) for record in result] == [
+        ({"unit": "m"}, "s.x", 1),
+        ({"unit": "m"}, "t.x", 2),
+        (None, "s.x", None),
+        (None, "t.x", 3),
+    ]
+
+
+def test_mistakes():
+    assert "`explode`" in mistake_text([{"a": [{"b": 1}]}], "- unpivot: .a[*].b")
+    assert "two fields would be named 'name'" in mistake_text([{"name": "x", "a": 1}], "- unpivot: .a")
