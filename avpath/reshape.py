@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import entries_of, list_of, spans, struct_of, validity
 from avpath.needs import Route
 
 
@@ -53,8 +54,7 @@ def innermost(field: pa.Field) -> pa.Field:
 
 def make_records(field: pa.Field, children: Sequence[pa.Array], like: pa.Array) -> pa.Array:
     """Records of `field`'s type, as many as `like` has values, and null where those are."""
-    validity = like.is_valid().buffers()[1] if like.null_count else None
-    return pa.Array.from_buffers(field.type, len(like), [validity], children=list(children))
+    return struct_of(field.type, children, len(like), validity(like))
 
 
 def _reshaped(field: pa.Field, route: Route, routes: Collection[Route], arrange: Arrange) -> Column:
@@ -64,18 +64,12 @@ def _reshaped(field: pa.Field, route: Route, routes: Collection[Route], arrange:
         return _collection(field, _reshaped(types.member(field), route, routes, arrange))
     children = [_reshaped(child, (*route, child.name), routes, arrange) for child in field.type]
     columns = arrange(route, [_of_parent(index, child) for index, child in enumerate(children)])
-    result = retyped(field, pa.struct([column.field for column in columns]))
+    result = _retyped(field, pa.struct([column.field for column in columns]))
     return Column(result, lambda old: make_records(result, [column.values(old) for column in columns], old))
 
 
-def retyped(field: pa.Field, kind: pa.DataType) -> pa.Field:
-    """`field` with a new type, and without a default that was written for the old one."""
-    if kind.equals(field.type):
-        return field.with_type(kind)
-    kept = types.details(field, types.FIELD_DETAILS)
-    if kept.get("default"):
-        del kept["default"]
-    return types.with_details(field.with_type(kind), kept, types.FIELD_DETAILS)
+def _retyped(field: pa.Field, kind: pa.DataType) -> pa.Field:
+    return field.with_type(kind) if kind == field.type else types.without_default(field.with_type(kind))
 
 
 def _of_parent(index: int, child: Column) -> Column:
@@ -83,18 +77,14 @@ def _of_parent(index: int, child: Column) -> Column:
 
 
 def _collection(field: pa.Field, member: Column) -> Column:
-    result = retyped(field, types.with_member(field, member.field).type)
+    result = _retyped(field, types.with_member(field, member.field).type)
 
     def values(old: pa.Array) -> pa.Array:
+        offsets, inner = spans(old)
         if types.is_map(field):
-            entry = [result.type.key_field, result.type.item_field]
-            inner = pa.StructArray.from_arrays(
-                [old.values.field(0), member.values(old.values.field(1))], fields=entry
-            )
+            inner = entries_of(result.type, inner.field(0), member.values(inner.field(1)))
         else:
-            inner = member.values(old.values)
-        return pa.Array.from_buffers(
-            result.type, len(old), old.buffers()[:2], offset=old.offset, children=[inner]
-        )
+            inner = member.values(inner)
+        return list_of(result.type, offsets, inner, validity(old))
 
     return Column(result, values)

@@ -1,5 +1,6 @@
 """What the steps that rearrange fields share."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Annotated
@@ -7,10 +8,22 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import AfterValidator
 
+import avpath
 from avpath.needs import Route
 from avpath.reshape import Column
 from refold.errors import Mistake, PipelineError
 from refold.plugins.binding import Binding
+
+_OUTPUT_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
+
+
+def output_name(name: str) -> str:
+    if not _OUTPUT_NAME.fullmatch(name):
+        advice = (
+            "the name comes first, as in `city: .address.city`" if name[:1] == "." else "`rename` takes any"
+        )
+        raise ValueError(f"an output name is letters, digits and _, with dots to nest; {advice}")
+    return name
 
 
 def _not_a_path(name: str) -> str:
@@ -25,7 +38,7 @@ NewName = Annotated[str, AfterValidator(_not_a_path)]
 def routes_of(text: str, schema: pa.Schema, binding: Binding, *at: str | int) -> list[Route]:
     """The fields that a path names. They need not share a type."""
     with binding.at(*at):
-        return binding.path(text, schema).routes()
+        return avpath.routes(text, schema, binding.parameters)
 
 
 def renamed(route: Route, columns: Sequence[Column], names: Mapping[Route, str]) -> list[Column]:

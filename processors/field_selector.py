@@ -1,4 +1,3 @@
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -12,19 +11,9 @@ from refold.errors import mistake
 from refold.plugins.binding import Binding, ExpressionText, PathText
 from refold.plugins.processor import Processor, RowStep
 
-from ._fields import NewName, renamed, routes_of, without_clash
+from ._fields import NewName, output_name, renamed, routes_of, without_clash
 
-_OUTPUT_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII)
 Layout = dict[str, "Layout | avpath.Expression"]
-
-
-def _valid_name(name: str) -> str:
-    if not _OUTPUT_NAME.fullmatch(name):
-        advice = (
-            "the name comes first, as in `city: .address.city`" if name[:1] == "." else "`rename` takes any"
-        )
-        raise ValueError(f"an output name is letters, digits and _, with dots to nest; {advice}")
-    return name
 
 
 def _shape(value: Any) -> str:
@@ -36,7 +25,7 @@ Ticked = Annotated[
     Discriminator(_shape, custom_error_type="shape", custom_error_message="expected a path, or `path: name`"),
 ]
 Selectors = Annotated[
-    Annotated[dict[Annotated[str, AfterValidator(_valid_name)], ExpressionText], Tag("[mapping]")]
+    Annotated[dict[Annotated[str, AfterValidator(output_name)], ExpressionText], Tag("[mapping]")]
     | Annotated[list[Ticked], Tag("[list]")],
     Discriminator(
         _shape,

@@ -1,0 +1,85 @@
+"""Adds a computed field to records at any depth."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from avpath import columns, compiler, edits, parser, rewrite, tree, types
+from avpath.edits import Edit, Planner, Targets
+from avpath.expression import Schema, Substitutions, scope_of
+from avpath.path import parse_path
+from avpath.rewrite import Change
+from avpath.selection import Column, Scope, read, route_of, typed
+from avpath.strands import Frame, Place, Strand, or_null
+
+
+def compile_add(
+    path: str,
+    expression: str,
+    schema: Schema,
+    substitutions: Substitutions = None,
+    *,
+    from_root: bool = False,
+) -> Edit:
+    """`path` ends in the new name. In `expression`, `.` is the record that gains it, unless `from_root`.
+
+    Records that a predicate or an index leaves out get null.
+    """
+    node, scope = parse_path(path), scope_of(path, schema, substitutions)
+    if not (isinstance(node, tree.Path) and node.steps and isinstance(name := node.steps[-1], tree.Name)):
+        raise scope.error(node, "the path must end in the name of the new field")
+    targets = _holders(replace(node, steps=node.steps[:-1]), scope)
+    value_node, value_scope = parser.parse(expression), replace(scope, text=expression)
+    records: dict[Place, pa.Field | None] = {}
+    planners = []
+    for place, parts in targets.by_place.items():
+        stored = targets.stored(place)
+        if not types.is_record(stored):
+            raise scope.error(name, f"only a record can gain a field, not {typed(parts[0])}", "use `update`")
+        if stored.type.get_field_index(name.name) >= 0:
+            raise scope.error(name, f"the field {name.name!r} is already there", "`update` changes it")
+        # Also a field of that name which a sample lacked must be noticed.
+        scope.usage.read.add((*route_of(place), name.name))
+        inner = value_scope if from_root else value_scope.at(Strand(stored, parts[0].label, place))
+        value = read(compiler.select(value_node, inner), inner, value_node)
+        added = value.field if not all(strand.partial for strand in parts) else or_null(value.field)
+        added = types.with_details(added.with_name(name.name), {}, types.FIELD_DETAILS)
+        kind = pa.struct([*stored.type, added])
+        records[place] = types.without_default(stored.with_type(kind))
+        planners.append(_appender(place, parts, value, kind, from_root))
+    return targets.edit(planners, rewrite.retyped(scope.record, records))
+
+
+def _holders(node: tree.Path, scope: Scope) -> Targets:
+    """What `node` selects, with arrays opened. The holders themselves are not read."""
+    selection = compiler.select(node, scope)
+    if any(types.is_array(strand.field) for strand in selection.strands):
+        return _holders(replace(node, steps=(*node.steps, tree.Slice(node.position))), scope)
+    already_read = set(scope.usage.read)
+    targets = Targets(node, selection, scope)
+    scope.usage.read.intersection_update(already_read)
+    return targets
+
+
+def _appender(
+    place: Place, parts: Sequence[Strand], value: Column, kind: pa.DataType, from_root: bool
+) -> Planner:
+    def plan(frame: Frame) -> Iterator[tuple[Place, Change]]:
+        computed = []
+        for strand in parts:
+            items = edits.existing(strand, frame)
+            items = items.where(items.view.not_null())
+            at = frame.at(items)
+            computed.append((items.view, value.compute(Frame(at.record, at.record) if from_root else at)))
+
+        def extended(old: pa.Array) -> pa.Array:
+            view, new = computed[0]
+            if len(computed) > 1 or view.picks is not None:
+                new = columns.scatter([(view.positions(), values) for view, values in computed], len(old))
+            children = [old.field(index) for index in range(old.type.num_fields)]
+            return columns.struct_of(kind, [*children, new], len(old), columns.validity(old))
+
+        yield place, extended
+
+    return plan

@@ -1,0 +1,81 @@
+from typing import Annotated
+
+import pyarrow as pa
+from pydantic import AfterValidator, Field
+
+import avpath
+from avpath.additions import compile_add
+from avpath.edits import Edit
+from avpath.needs import Route
+from avpath.reshape import Column, Reshape, make_records, reshape
+from refold.plugins.binding import Binding, ExpressionText
+from refold.plugins.processor import Processor, RowStep
+
+from ._fields import output_name
+
+
+def _name_or_path(key: str) -> str:
+    if not key.startswith("."):
+        return output_name(key)
+    avpath.check_syntax(key)
+    return key
+
+
+class Add(Processor):
+    """Adds computed fields after the existing ones. Each entry sees those above it.
+
+    A key is an output name, in which dots nest, or a path that ends in the new name. Under a path such as
+    `.lines[*].total`, `.` is the record that gains the field and `^` the whole record; records that a
+    predicate leaves out get null. A null record stays null.
+    """
+
+    shorthand = "fields"
+    only_shorthand = True
+    example = 'add:\n  device_count: count(.devices)\n  .devices[*].label: concat(^.name, ": ", .name)'
+
+    fields: dict[Annotated[str, AfterValidator(_name_or_path)], ExpressionText] = Field(
+        min_length=1, description="Name or path: expression."
+    )
+
+    def bind(self, schema: pa.Schema, binding: Binding) -> RowStep:
+        changes: list[Edit | Reshape] = []
+
+        def current() -> pa.Schema:
+            return changes[-1].schema if changes else schema
+
+        def add(key: str) -> None:
+            is_name = not key.startswith(".")
+            parents = tuple(key.split(".")[:-1]) if is_name else ()
+            for length in range(1, len(parents) + 1):
+                changes.append(_with_record(current(), parents[:length]))
+            with binding.at("fields", key):
+                path = f".{key}" if is_name else key
+                changes.append(
+                    compile_add(path, self.fields[key], current(), binding.parameters, from_root=is_name)
+                )
+
+        def apply(batch: pa.RecordBatch) -> pa.RecordBatch:
+            for change in changes:
+                batch = change.apply(batch)
+            return batch
+
+        binding.each(self.fields, add)
+        edits = [change for change in changes if isinstance(change, Edit)]
+        return RowStep(
+            current(),
+            apply,
+            lambda needs: needs.union(*(edit.needs for edit in edits)),
+            any(edit.can_fail for edit in edits),
+        )
+
+
+def _with_record(schema: pa.Schema, route: Route) -> Reshape:
+    """Adds a record with no fields at `route`, unless something is there."""
+    empty = pa.field(route[-1], pa.struct([]), False)
+
+    def arrange(at: Route, columns: list[Column]) -> list[Column]:
+        if at != route[:-1] or any(column.field.name == empty.name for column in columns):
+            return columns
+        return [*columns, Column(empty, lambda records: make_records(empty, [], records))]
+
+    return reshape(schema, [route[:-1]], arrange)
