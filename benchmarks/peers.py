@@ -1,0 +1,117 @@
+"""The same jobs in DuckDB, Polars and ClickHouse: `peers.py PEER SHAPE INPUT OUTPUT`."""
+
+import sys
+from typing import Any
+
+WIDE = {f"out{index}": f"c{index}" for index in range(0, 300, 10)}
+DEEP = "next.next.next"
+
+DUCKDB = {
+    "customers": """id AS identifier, location[1].country AS country, devices AS devices_used,
+        [d.ip FOR d IN devices IF lower(d.name) = 'other'] AS other_devices""",
+    "wide": ", ".join(f"{column} AS {name}" for name, column in WIDE.items()),
+    "deep": f"id, {DEEP}.label AS label, [i.k FOR i IN {DEEP}.next.next.items IF i.v > 0.5] AS keys",
+    "maps": "id, value, counts['total'] AS total",
+}
+CLICKHOUSE = {
+    "customers": """id AS identifier, if(empty(location), NULL, location[1].country) AS country,
+        devices AS devices_used,
+        arrayMap(d -> d.ip, arrayFilter(d -> lower(d.name) = 'other', devices)) AS other_devices""",
+    "wide": DUCKDB["wide"],
+    "deep": f"""id, {DEEP}.label AS deep_label,
+        arrayMap(i -> i.k, arrayFilter(i -> i.v > 0.5, {DEEP}.next.next.items)) AS keys""",
+    "maps": "id, value, if(mapContains(counts, 'total'), counts['total'], NULL) AS total",
+}
+
+
+def ending(path: str) -> str:
+    return path.removesuffix(".gz").rpartition(".")[2]
+
+
+def duckdb(shape: str, source: str, target: str) -> None:
+    import duckdb
+
+    read = {"jsonl": "read_ndjson", "parquet": "read_parquet", "csv": "read_csv"}[ending(source)]
+    written = {"jsonl": "json", "parquet": "parquet, COMPRESSION snappy", "csv": "csv"}[ending(target)]
+    duckdb.sql(f"COPY (SELECT {DUCKDB[shape]} FROM {read}('{source}')) TO '{target}' (FORMAT {written})")
+
+
+def clickhouse(shape: str, source: str, target: str) -> None:
+    import chdb
+
+    formats = {"avro": "Avro", "jsonl": "JSONEachRow", "parquet": "Parquet", "csv": "CSVWithNames"}
+    chdb.query(
+        f"""INSERT INTO FUNCTION file('{target}', {formats[ending(target)]})
+        SELECT {CLICKHOUSE[shape]} FROM file('{source}', {formats[ending(source)]})
+        SETTINGS output_format_avro_codec = 'snappy', output_format_parquet_compression_method = 'snappy',
+            output_format_json_quote_64bit_integers = 0"""
+    )
+
+
+def polars_columns(shape: str) -> dict[str, Any]:
+    import polars as pl
+
+    element = pl.element().struct
+    if shape == "customers":
+        others = pl.col("devices").list.filter(element["name"].str.to_lowercase() == "other")
+        return {
+            "identifier": pl.col("id"),
+            "country": pl.col("location").list.first().struct["country"],
+            "devices_used": pl.col("devices"),
+            "other_devices": others.list.eval(element["ip"]),
+        }
+    if shape == "deep":
+        deep = pl.col("next").struct["next"].struct["next"].struct
+        items = deep["next"].struct["next"].struct["items"]
+        keys = items.list.filter(element["v"] > 0.5).list.eval(element["k"])
+        return {"id": pl.col("id"), "label": deep["label"], "keys": keys}
+    if shape == "maps":
+        return {"id": pl.col("id"), "value": pl.col("value"), "total": pl.col("counts").struct["total"]}
+    return {name: pl.col(column) for name, column in WIDE.items()}
+
+
+def polars(shape: str, source: str, target: str, scan: Any = None) -> None:
+    import polars as pl
+
+    scan = scan or {"jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet, "csv": pl.scan_csv}[ending(source)]
+    frame = scan(source).select(**polars_columns(shape))
+    if ending(target) == "avro":
+        import polars_avro
+
+        polars_avro.write_avro(frame.collect_batches(), target, codec=polars_avro.Codec.Snappy)
+    elif ending(target) == "parquet":
+        frame.sink_parquet(target, compression="snappy")
+    else:
+        (frame.sink_csv if ending(target) == "csv" else frame.sink_ndjson)(target)
+
+
+def polars_jetliner(shape: str, source: str, target: str) -> None:
+    import jetliner
+
+    polars(shape, source, target, jetliner.scan_avro)
+
+
+def polars_avro(shape: str, source: str, target: str) -> None:
+    import polars_avro
+
+    polars(shape, source, target, lambda path: polars_avro.scan_avro(path, batch_size=32_768))
+
+
+PEERS = {
+    "DuckDB": duckdb,
+    "Polars": polars,
+    "Polars with jetliner": polars_jetliner,
+    "Polars with polars-avro": polars_avro,
+    "ClickHouse": clickhouse,
+}
+
+
+def able(source: str) -> list[str]:
+    """DuckDB's Avro reader is an extension that it would have to download."""
+    if ending(source) == "avro":
+        return ["Polars with jetliner", "Polars with polars-avro", "ClickHouse"]
+    return ["DuckDB", "Polars", "ClickHouse"]
+
+
+if __name__ == "__main__":
+    PEERS[sys.argv[1]](*sys.argv[2:])
