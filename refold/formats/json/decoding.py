@@ -55,7 +55,7 @@ class Decoder:
         if fast:
             from refold.formats.json.fast.reading import FastReader
 
-            self.fast_lane = FastReader(self.root, checked, declared)
+            self.fast_lane = FastReader(self.root, checked)
 
     def __call__(self, chunk: Chunk) -> Decoded:
         spans = chunk.spans()

@@ -88,7 +88,7 @@ class Survey:
     def _checker(self) -> "FastReader":
         from refold.formats.json.fast.reading import FastReader
 
-        return FastReader(types.root_field(self.shape.schema()), EVERYTHING, declared=False)
+        return FastReader(types.root_field(self.shape.schema()), EVERYTHING)
 
     def _learn_up_to(self, chunks: Chunks, size: int) -> bool:
         for file, chunk in chunks:

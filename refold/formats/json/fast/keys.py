@@ -1,0 +1,84 @@
+"""Two hash tables for the reading kernel: the fields of the schema, and the keys of the maps in a record.
+
+Each is a power of two of bytes, all zero at first.
+"""
+
+from typing import Any
+
+from numpy import int64
+from numpy import uint64 as unsigned
+
+from refold.formats.json.fast.machine import BLOCK, equal_run, load32, load64, store32, store64
+from refold.formats.json.window import Bytes
+from refold.formats.kernels import inline
+
+_MIXER = unsigned(0x9E3779B97F4A7C15)
+_MOST_PROBES = 64
+
+
+@inline
+def _hash(seed: int, text: Bytes, at: int, length: int) -> int:
+    """32 bits."""
+    state = (seed << 8) + length
+    while True:
+        word = load64(text, at)
+        if length < 8:
+            word &= (1 << 8 * length) - 1
+        state = int64((unsigned(state) * _MIXER ^ unsigned(word)) * _MIXER)  # type: ignore[assignment]
+        if length <= 8:
+            return (state >> 32) & 0xFFFFFFFF
+        state ^= state >> 32
+        at += 8
+        length -= 8
+
+
+@inline
+def _place(table: Bytes, code: int) -> int:
+    return (code * len(table)) >> 32 & -8  # the top bits of a product are the best mixed
+
+
+@inline
+def index_fields(index: Bytes, nodes: Any, names: Bytes) -> None:
+    for number in range(len(nodes)):
+        node = nodes[unsigned(number)]
+        if node.name_length >= 0:
+            place = _place(index, _hash(node.parent, names, node.name_start, node.name_length))
+            while load32(index, place):
+                place = (place + 8) & (len(index) - 1)
+            store32(index, place, number)
+
+
+@inline
+def find_field(index: Bytes, nodes: Any, names: Bytes, record: int, text: Bytes, at: int, length: int) -> int:
+    """The node of the field with this name, or 0."""
+    place = _place(index, _hash(record, text, at, length))
+    while True:
+        number = load32(index, place)
+        if number == 0:
+            return 0
+        node = nodes[unsigned(number)]
+        if (node.name_length == length) & (node.parent == record):
+            equal = 0
+            while True:
+                run = equal_run(names, node.name_start + equal, text, at + equal)
+                equal += run
+                if equal >= length:
+                    return number
+                if run < BLOCK:
+                    break
+        place = (place + 8) & (len(index) - 1)
+
+
+@inline
+def is_new_key(table: Bytes, record: int, opened: int, text: Bytes, at: int, length: int) -> bool:
+    """False if the map may have this key already. What other records left in the table counts as free."""
+    code = _hash(opened, text, at, length)
+    entry = (record + 1) << 32 | code
+    place, probes = _place(table, code), 0
+    while load64(table, place) >> 32 == record + 1:
+        if (load64(table, place) == entry) | (probes == _MOST_PROBES):
+            return False
+        place = (place + 8) & (len(table) - 1)
+        probes += 1
+    store64(table, place, entry)
+    return True

@@ -1,0 +1,141 @@
+"""Machine operations that numba has no words for: wide loads and stores, and comparing 32 bytes at once.
+
+They take an array of bytes and an index, which is checked like any other under NUMBA_BOUNDSCHECK=1.
+LLVM picks the instructions for the processor at hand.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+BLOCK = 32
+
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
+_BYTES = types.Array(types.uint8, 1, "C")
+_BLOCK = ir.VectorType(_BYTE, BLOCK)
+
+
+class _Code:
+    """Emits the instructions of one operation."""
+
+    def __init__(
+        self, context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]
+    ) -> None:
+        self.context = context
+        self.builder = builder
+        self.kinds = signature.args
+        self.arguments = arguments
+
+    def integer(self, number: int) -> ir.Value:
+        return self.context.cast(self.builder, self.arguments[number], self.kinds[number], types.int64)
+
+    def pointer(self, number: int, kind: ir.Type) -> ir.Value:
+        """To a `kind` in the array that is argument `number`, at the index that follows it."""
+        array = self.context.make_array(self.kinds[number])(
+            self.context, self.builder, self.arguments[number]
+        )
+        index = self.integer(number + 1)
+        if self.context.enable_boundscheck:
+            last = self.builder.add(index, _WORD(self.context.get_abi_sizeof(kind) - 1))
+            for place in (index, last):
+                cgutils.do_boundscheck(self.context, self.builder, place, array.nitems)
+        return self.builder.bitcast(self.builder.gep(array.data, [index]), kind.as_pointer())
+
+    def load(self, number: int, kind: ir.Type) -> ir.Value:
+        return self.builder.load(self.pointer(number, kind), align=1)
+
+    def first_true(self, flags: ir.Value) -> ir.Value:
+        bits = self.builder.bitcast(flags, ir.IntType(BLOCK))
+        return self.builder.zext(self.builder.cttz(bits, cgutils.false_bit), _WORD)
+
+    def quote_or_backslash(self, block: ir.Value) -> ir.Value:
+        quotes, backslashes = (self.builder.icmp_unsigned("==", block, _all(char)) for char in '"\\')
+        return self.builder.or_(quotes, backslashes)
+
+
+def _all(char: str) -> ir.Constant:
+    return ir.Constant(_BLOCK, [ord(char)] * BLOCK)
+
+
+def _operation(result: types.Type, emit: Callable[[_Code], ir.Value | None]) -> Callable[..., Any]:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: list[ir.Value]) -> Any:
+        arguments = cgutils.unpack_tuple(builder, packed[0])
+        value = emit(_Code(context, builder, types.none(*signature.args[0]), arguments))
+        return context.get_dummy_value() if result is types.none else value
+
+    def typer(typing_context: Any, *arguments: types.Type) -> Any:
+        return result(types.StarArgTuple.from_types(arguments)), generate
+
+    operation: Callable[..., Any] = intrinsic(typer)
+    return operation
+
+
+def _loader(bits: int, signed: bool) -> Callable[..., int]:
+    def emit(code: _Code) -> ir.Value:
+        return (code.builder.sext if signed else code.builder.zext)(code.load(0, ir.IntType(bits)), _WORD)
+
+    return _operation(types.int64, emit)
+
+
+def _storer(bits: int) -> Callable[..., None]:
+    def emit(code: _Code) -> None:
+        kind = ir.IntType(bits)
+        code.builder.store(code.builder.trunc(code.integer(2), kind), code.pointer(0, kind), align=1)
+
+    return _operation(types.none, emit)
+
+
+def _copy_block(code: _Code) -> None:
+    code.builder.store(code.load(2, _BLOCK), code.pointer(0, _BLOCK), align=1)
+
+
+def _run_until(comparison: str) -> Callable[..., int]:
+    def emit(code: _Code) -> ir.Value:
+        block = code.load(0, _BLOCK)
+        below_space = getattr(code.builder, comparison)("<", block, _all(" "))
+        return code.first_true(code.builder.or_(code.quote_or_backslash(block), below_space))
+
+    return _operation(types.int64, emit)
+
+
+def _equal_run(code: _Code) -> ir.Value:
+    return code.first_true(code.builder.icmp_unsigned("!=", code.load(0, _BLOCK), code.load(2, _BLOCK)))
+
+
+def _bytes_at(code: _Code) -> ir.Value:
+    array = code.context.make_array(_BYTES)(code.context, code.builder)
+    data = code.builder.inttoptr(code.integer(0), _BYTE.as_pointer())
+    code.context.populate_array(
+        array, data=data, shape=[code.integer(1)], strides=[_WORD(1)], itemsize=_WORD(1), meminfo=None
+    )
+    return array._getvalue()
+
+
+def _multiply_add(code: _Code) -> ir.Value:
+    double = ir.DoubleType()
+    fused = code.builder.module.declare_intrinsic("llvm.fma", [double], ir.FunctionType(double, [double] * 3))
+    return code.builder.call(fused, code.arguments)
+
+
+# load(array, index) -> integer, and store(array, index, integer)
+load8, load16, load32, load64 = _loader(8, False), _loader(16, True), _loader(32, True), _loader(64, True)
+store8, store16, store32, store64 = _storer(8), _storer(16), _storer(32), _storer(64)
+# copy_block(target, index, source, index)
+copy_block = _operation(types.none, _copy_block)
+# How many bytes of the block at (array, index) come before a quote, a backslash or a control character...
+unescaped_run = _run_until("icmp_unsigned")
+# ...or before one of those or a byte that is not ASCII.
+ascii_run = _run_until("icmp_signed")
+# How many bytes of the blocks at (array, index, array, index) are equal before the first that is not.
+equal_run = _operation(types.int64, _equal_run)
+trailing_zeros = _operation(types.int64, lambda code: code.builder.cttz(code.integer(0), cgutils.false_bit))
+# a * b + c, rounded once
+multiply_add = _operation(types.float64, _multiply_add)
+bits_of = _operation(types.int64, lambda code: code.builder.bitcast(code.arguments[0], _WORD))
+double_of = _operation(types.float64, lambda code: code.builder.bitcast(code.integer(0), ir.DoubleType()))
+# bytes_at(address, size) -> array, whose memory the caller keeps alive
+bytes_at = _operation(_BYTES, _bytes_at)

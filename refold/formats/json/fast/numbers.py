@@ -1,0 +1,102 @@
+"""JSON numbers for the reading kernel."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from refold.formats.json.fast.machine import bits_of, double_of, load8, multiply_add
+from refold.formats.json.fast.strings import failed
+from refold.formats.json.window import Bytes
+from refold.formats.kernels import inline, subroutine
+
+MINUS, _PLUS, POINT, ZERO, _E = b"-+.0e"
+_LONGEST = 64  # characters; the library judges longer numbers
+_SATURATED = np.uint64(10**18)
+_TEN = np.uint64(10)
+_FRACTION_BITS = (1 << 52) - 1
+_EXPONENT_BITS = 0x7FF << 52
+MARGIN = 1e-6  # far more than the error of the arithmetic here, in units of the last digit
+
+# Each power of ten as the sum of two doubles.
+_MAX_POWER = 270
+_POWERS = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
+_HIGH = np.array([float(power) for power in _POWERS])
+_LOW = np.array([float(power - Fraction(float(power))) for power in _POWERS])
+
+
+@inline
+def power_of_ten(power: int) -> float:
+    return _HIGH[np.uint64(_MAX_POWER + power)]  # type: ignore[no-any-return]
+
+
+@inline
+def half_gap(value: float) -> float:
+    """Half the distance from a positive double to the next."""
+    return double_of((bits_of(value) & _EXPONENT_BITS) - (53 << 52))  # type: ignore[no-any-return]
+
+
+@inline
+def _digits(text: Bytes, at: int, value: int) -> tuple[int, int]:
+    """Append the digits `at` to `value`, which turns negative and stays so once it is past 63 bits."""
+    while True:
+        digit = np.uint64(load8(text, at) - ZERO)
+        if digit >= _TEN:
+            return at, value
+        value = np.int64(min(np.uint64(value), _SATURATED) * _TEN + digit)  # type: ignore[assignment]
+        at += 1
+
+
+@inline
+def read_number(text: Bytes, start: int) -> tuple[int, int, int, bool]:
+    """Its end, its digits without the sign, their power of ten, and whether it is written as an integer."""
+    first = start + (load8(text, start) == MINUS)
+    at, digits = _digits(text, first, 0)
+    valid = (at == first + 1) | ((at > first) & (load8(text, first) != ZERO))
+    whole_end, power = at, 0
+    if load8(text, at) == POINT:
+        at, digits = _digits(text, at + 1, digits)
+        power = whole_end + 1 - at
+        valid &= power < 0
+    if load8(text, at) | 0x20 == _E:
+        sign = load8(text, at + 1)
+        first = at + 1 + ((sign == MINUS) | (sign == _PLUS))
+        at, exponent = _digits(text, first, 0)
+        valid &= (at > first) & (at < first + 6)
+        power += (exponent & 0xFFFFF) * (1 - 2 * (sign == MINUS))
+    if not valid & (at - start <= _LONGEST):
+        return failed(text), 0, 0, True
+    return at, digits, power, at == whole_end
+
+
+@inline
+def to_double(digits: int, power: int) -> float:
+    """The double that is printed as exactly this number, or -1 if there is none or it is too close to tell."""
+    if (digits >= 0) & (digits < 10**15) & (power <= 0) & (power >= -22):
+        return digits / power_of_ten(-power)  # both are exact, so the quotient is rounded rightly
+    return _long_double(digits, power)
+
+
+@subroutine
+def _long_double(digits: int, power: int) -> float:
+    if digits <= 0:
+        return -1.0 * (digits < 0) + 0.0
+    while digits % 10 == 0:
+        digits //= 10
+        power += 1
+    if (digits >= 10**17) | (power > _MAX_POWER) | (power < -_MAX_POWER):
+        return -1.0
+    scale, scale_rest = power_of_ten(-power), _LOW[np.uint64(_MAX_POWER - power)]
+    high = float(digits)
+    low = float(digits - int(high))
+    value = high / scale
+    value += (multiply_add(-value, scale, high) + low - value * scale_rest) / scale
+    # How far the number lies above the double, and how far the double's reach goes, in its last digit.
+    above = multiply_add(-value, scale, high) + low - value * scale_rest
+    reach = half_gap(value) * scale
+    last = digits % 10
+    is_power_of_two = bits_of(value) & _FRACTION_BITS == 0  # whose reach downwards is half as long
+    reads_back = abs(above) < reach * (1 - MARGIN) / (1 + is_power_of_two)
+    is_exact_tie = (abs(above) == 0.5) & (scale_rest == 0) & (last & 1 == 0)
+    is_nearest = (abs(above) < 0.5 - MARGIN) | is_exact_tie
+    is_shortest = min(last - above, 10 - last + above) > reach + MARGIN
+    return value if reads_back & is_nearest & is_shortest else -1.0

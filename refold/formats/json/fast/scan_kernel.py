@@ -1,0 +1,180 @@
+"""The first reading kernel: it checks records against the table, and notes their needed values on a tape.
+
+An entry of the tape is two words: the node (negative for a null), and the value or the place of its text.
+A record that the kernel is not sure of is declined, and leaves nothing on the tape.
+"""
+
+from typing import Any
+
+from numpy import uint64 as unsigned
+
+from refold.formats.json.fast.keys import find_field, index_fields, is_new_key
+from refold.formats.json.fast.machine import BLOCK, bits_of, load8, load32, store8, store64
+from refold.formats.json.fast.numbers import MINUS, POINT, read_number, to_double
+from refold.formats.json.fast.read_table import ARRAY, DECLINE, DOUBLE, LONG, RECORD, ROOT
+from refold.formats.json.fast.skipping import (
+    CLOSE_ARRAY,
+    COMMA,
+    NULL_WORD,
+    OPEN_OBJECT,
+    TRUE_WORD,
+    after_colon,
+    skip_space,
+    skip_value,
+    space_end,
+    word_end,
+)
+from refold.formats.json.fast.strings import QUOTE, failed, string_end, unescape
+from refold.formats.json.shapes import EXACT_IN_DOUBLE
+from refold.formats.json.window import Bytes, Offsets
+from refold.formats.kernels import inline, kernel
+
+TAKEN, BLANK, DECLINED = range(3)
+ENTRY = 16
+_LONGEST_DIGITS = 40
+_SKIPPED = -1
+_E = ord("e")
+
+
+@kernel
+def scan(
+    text: Bytes,
+    starts: Offsets,
+    ends: Offsets,
+    nodes: Any,
+    names: Bytes,
+    field_index: Bytes,
+    map_keys: Bytes,
+    key: Bytes,
+    tape: Bytes,
+    outcomes: Bytes,
+) -> int:
+    """Sets each record's outcome, and gives the length of the tape. `key` is room to undo a key's escapes."""
+    index_fields(field_index, nodes, names)
+    used = 0
+    for record in range(len(starts)):
+        end = ends[unsigned(record)]
+        at = space_end(text, starts[unsigned(record)], end)
+        outcome = BLANK
+        if at < end:
+            length = _scan_record(text, at, end, nodes, names, field_index, map_keys, key, tape, used)
+            outcome = TAKEN if length else DECLINED
+            used = max(used, length)
+        store8(outcomes, record, outcome)
+    return used
+
+
+@inline
+def _scan_record(
+    text: Bytes,
+    at: int,
+    end: int,
+    nodes: Any,
+    names: Bytes,
+    field_index: Bytes,
+    map_keys: Bytes,
+    key: Bytes,
+    tape: Bytes,
+    used: int,
+) -> int:
+    """The tape's length with the record on it, or 0."""
+    first = at
+    container, slot = DECLINE, ROOT
+    if load8(text, at) != OPEN_OBJECT:
+        return 0
+    while (at < end) & (used + 2 * ENTRY <= len(tape)):
+        within = nodes[unsigned(container)]
+        if within.storage == ARRAY:
+            slot = within.member
+        elif container != DECLINE:
+            if load8(text, at) != QUOTE:
+                return 0
+            start = at + 1
+            at, escaped = string_end(text, start)
+            source, name, length = text, start, at - 1 - start
+            if (at >= end) | (escaped & (length + BLOCK > len(key))):
+                return 0
+            if escaped:
+                source, name, length = key, 0, unescape(key, 0, text, start, at - 1)
+            if within.storage == RECORD:
+                slot = find_field(field_index, nodes, names, container, source, name, length)
+                field = nodes[unsigned(slot)]
+                if (slot == DECLINE) & (within.takes_all == 0):
+                    slot = _SKIPPED
+                elif (field.counter == 0) | (field.seen == within.opened):
+                    return 0
+                else:
+                    field.seen = within.opened
+            elif is_new_key(map_keys, first, within.opened, source, name, length):
+                used = _note(tape, used, within.keys, start | (at - 1) << 32)
+                slot = within.member
+            else:
+                return 0
+            at = after_colon(text, at)
+
+        byte = load8(text, at)
+        if slot == _SKIPPED:
+            at = skip_value(text, at, within.room)
+        elif byte | 0x20 == OPEN_OBJECT:
+            node = nodes[unsigned(slot)]
+            container = node.on_object if byte == OPEN_OBJECT else node.on_array
+            if container == DECLINE:
+                return 0
+            used = _note(tape, used, container, 0)
+            nodes[0].opened += 1
+            nodes[unsigned(container)].opened = nodes[0].opened
+            at = skip_space(text, at + 1)
+            if load8(text, at) != byte + 2:  # the bracket that closes it
+                continue
+        else:
+            at, target, value = _scalar(text, at, nodes, slot)
+            if target == DECLINE:
+                return 0
+            used = _note(tape, used, target, value)
+
+        at = skip_space(text, at)
+        while load8(text, at) != COMMA:
+            within = nodes[unsigned(container)]
+            if load8(text, at) != CLOSE_ARRAY + 0x20 * (within.storage != ARRAY):
+                return 0
+            container = within.parent
+            if container == DECLINE:
+                return used * (space_end(text, at + 1, end) == end)
+            at = skip_space(text, at + 1)
+        at = skip_space(text, at + 1)
+    return 0
+
+
+@inline
+def _scalar(text: Bytes, at: int, nodes: Any, slot: int) -> tuple[int, int, int]:
+    """The scalar's end, and its entry."""
+    node = nodes[unsigned(slot)]
+    byte = load8(text, at)
+    if byte == QUOTE:
+        end = string_end(text, at + 1)[0]
+        return end, node.on_string, (at + 1) | (end - 1) << 32
+    if byte > _E:
+        word = load32(text, at)
+        return word_end(text, at), -slot if word == NULL_WORD else node.on_boolean, int(word == TRUE_WORD)
+    end, digits, power, is_integer = read_number(text, at)
+    target = node.on_integer if is_integer else node.on_fraction
+    storage = nodes[unsigned(target)].storage
+    is_negative = byte == MINUS
+    if storage == LONG:
+        return end, target * (digits >= 0), (digits ^ -int(is_negative)) + is_negative
+    if storage == DOUBLE:
+        size = to_double(digits, power)
+        if is_integer:
+            size = float(digits) if digits <= EXACT_IN_DOUBLE else -1.0
+            is_negative &= digits != 0
+        return end, target * (size >= 0), bits_of(size) | is_negative << 63
+    # A decimal is left to Arrow. If the power leads to the point, no exponent has moved it far.
+    is_plain = is_integer | ((power < 0) & (power > at - end) and load8(text, end + power - 1) == POINT)
+    return end, target * (is_plain & (end - at <= _LONGEST_DIGITS)), at | end << 32
+
+
+@inline
+def _note(tape: Bytes, used: int, node: int, value: int) -> int:
+    store64(tape, used, node)
+    store64(tape, used + 8, value)
+    return used + ENTRY
