@@ -126,8 +126,8 @@ def _record(source: pa.Field, target: pa.Field, path: str) -> Convert:
     def column(index: int | None, child: pa.Field) -> Callable[[pa.Array, list[pa.Array]], pa.Array]:
         below = f"{path}.{child.name}"
         if index is None:
-            filler = _filler(child, below)
-            return lambda array, _: filler.take(np.zeros(len(array), np.int32))
+            fill = filler(child, below)
+            return lambda array, _: fill(len(array))
         origin = source.type.field(index)
         convert = _converter(origin, child, below)
 
@@ -150,12 +150,13 @@ def _record(source: pa.Field, target: pa.Field, path: str) -> Convert:
     return convert
 
 
-def _filler(field: pa.Field, path: str) -> pa.Array:
+def filler(field: pa.Field, path: str) -> Callable[[int], pa.Array]:
+    """Gives that many values for a field that the input lacks."""
     if (default := default_value(field)) is not None:
-        return default
+        return lambda rows: default.take(np.zeros(rows, np.int32))
     if not field.nullable:
         raise ValueError(f"the field {path} is missing, and has no default")
-    return pa.nulls(1, field.type)
+    return lambda rows: pa.nulls(rows, field.type)
 
 
 def _collection(source: pa.Field, target: pa.Field, path: str) -> Convert:

@@ -11,7 +11,7 @@ from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type, union_of
 from refold.limits import MAX_FIELDS, MAX_NESTING
 from refold.schemas import nesting
 
-_KEPT_METADATA = (types.TYPE_DETAILS, types.FIELD_DETAILS, types.UNION)
+_OWN_METADATA = (b"avro.", b"avpath.", b"refold.")
 _TEXT = {pa.string(), pa.large_string(), pa.string_view()}
 _SCALARS = {
     **dict.fromkeys([pa.int8(), pa.int16(), pa.uint8(), pa.uint16()], pa.int32()),
@@ -52,7 +52,7 @@ def _adopt_field(field: pa.Field, path: str, depth: int) -> pa.Field:
     if depth > MAX_NESTING:
         raise ValueError(f"the field {path[:80]}... is nested more than {MAX_NESTING} levels deep")
     kind = field.type
-    kept = {key: value for key, value in (field.metadata or {}).items() if key in _KEPT_METADATA}
+    kept = {key: value for key, value in (field.metadata or {}).items() if key.startswith(_OWN_METADATA)}
     own = pa.field(field.name, kind, field.nullable, kept or None)
     if isinstance(kind, pa.UuidType):
         return types.with_details(own.with_type(pa.string()), {"logicalType": "uuid"})

@@ -34,6 +34,9 @@ def members(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
         array = pa.Array.from_buffers(
             pa.list_(entries.type), len(array), buffers, offset=array.offset, children=[entries]
         )
+    if pa.types.is_list(array.type) and len(array) and not array.null_count:
+        starts = array.offsets.to_numpy()
+        return starts - starts[0], array.flatten()
     offsets = np.zeros(len(array) + 1, np.int32)
     np.cumsum(array.value_lengths().fill_null(0).to_numpy(), out=offsets[1:])
     return offsets, array.flatten()

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from avpath import types
 from avpath.type_names import parse_type, union_of
-from avpath.values import from_records
+from avpath.values import from_python
+from refold.schemas.nesting import record_batch
 
 SCALARS = {
     "boolean": [True, False],
@@ -32,7 +33,8 @@ SCALARS = {
 def random_batch(rng):
     """A slice, so that offsets do not start at 0."""
     root = _record(rng, 3)
-    return from_records([_value(rng, root) for _ in range(9)], types.root_schema(root))[2:]
+    rows = from_python([_value(rng, root) for _ in range(9)], root)
+    return record_batch(types.root_schema(root), rows.flatten(), len(rows))[2:]
 
 
 def without_nulls(value):

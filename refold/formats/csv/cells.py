@@ -1,0 +1,153 @@
+"""A chunk as columns of text. pyarrow reads the regular ones, and `Dialect.rows` any that it cannot."""
+
+import re
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from refold.errors import RunError
+from refold.formats.contract import Unreadable
+from refold.formats.csv.cutting import Chunk
+from refold.formats.csv.dialect import Row, count_line_ends
+from refold.formats.csv.layout import NOT_UTF8, Layout
+from refold.formats.csv.numbers import without_empties
+
+_SPACES_ONLY_LINE = re.compile(rb"(?:\A|[\r\n])[ \t]+(?![^\r\n])")
+
+
+class Cells(NamedTuple):
+    columns: dict[str, pa.StringArray]
+    lines: NDArray[np.int64]  # where each row starts in the chunk
+    unreadable: list[Unreadable]
+
+
+def read_cells(chunk: Chunk, wanted: Sequence[str], nulls: Sequence[str]) -> Cells:
+    """The `wanted` columns, without the blank rows."""
+    _check_encoding(chunk)
+    cells = _by_pyarrow(chunk, wanted) or _row_by_row(chunk, wanted)
+    columns = {name: cells.columns[name] for name in wanted}
+    if chunk.layout.quotes_all:
+        columns = {name: without_empties(column) for name, column in columns.items()}
+    if nulls:
+        texts = pa.array(nulls, pa.string())
+        columns = {
+            name: pc.if_else(pc.is_in(column, texts), None, column) for name, column in columns.items()
+        }
+    return cells._replace(columns=columns)
+
+
+def _check_encoding(chunk: Chunk) -> None:
+    try:
+        if not chunk.text.isascii():
+            chunk.text.decode()
+    except UnicodeDecodeError as error:
+        line = count_line_ends(chunk.text[: error.start]) + 1
+        place = "" if chunk.first_line is None else f", line {chunk.first_line + line}"
+        raise RunError(f"{chunk.file}{place}: {NOT_UTF8}") from None
+
+
+def _by_pyarrow(chunk: Chunk, wanted: Sequence[str]) -> Cells | None:
+    names = chunk.layout.names
+    # pyarrow would drop a byte order mark here, and take spaces in a single column for a value.
+    if not chunk.regular or not names or chunk.text.startswith(b"\xef\xbb\xbf"):
+        return None
+    if len(names) == 1 and _SPACES_ONLY_LINE.search(chunk.text):
+        return None
+    try:
+        columns = _parse(chunk, list(dict.fromkeys([names[0], *wanted])))
+        first = columns[names[0]]
+        if len(first) == chunk.lines and not first.null_count and not pc.equal(first, "").true_count:
+            return Cells(columns, np.arange(chunk.lines), [])
+        return _without_blank_rows(chunk, columns if len(columns) == len(names) else _parse(chunk, names))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _parse(chunk: Chunk, wanted: Sequence[str]) -> dict[str, pa.StringArray]:
+    dialect = chunk.layout.dialect
+    table = csv.read_csv(
+        pa.py_buffer(chunk.text),
+        csv.ReadOptions(column_names=chunk.layout.names, use_threads=False, block_size=len(chunk.text) + 1),
+        csv.ParseOptions(
+            delimiter=dialect.delimiter,
+            quote_char=dialect.quote if dialect.has_quotes(chunk.text) else False,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+        ),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(wanted, pa.string()),
+            include_columns=wanted,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+            check_utf8=False,
+        ),
+    )
+    columns = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
+    ]
+    if dialect.padded:
+        columns = [without_empties(pc.ascii_ltrim(column, " ")) for column in columns]
+    return dict(zip(wanted, columns, strict=True))
+
+
+def _without_blank_rows(chunk: Chunk, columns: dict[str, pa.StringArray]) -> Cells:
+    name = chunk.layout.names[0]
+    first, others = columns[name], [column for other, column in columns.items() if other != name]
+    lines = np.arange(len(first))
+    if len(first) != chunk.lines:
+        breaks = sum(map(_line_breaks, columns.values()), np.zeros(len(first), np.int64))
+        lines += np.cumsum(breaks) - breaks
+    rest_empty = reduce(pc.and_, (column.is_null() for column in others), pa.repeat(True, len(first)))
+    kept = pc.invert(pc.and_(rest_empty, first.is_null()))
+    columns[name] = pc.if_else(pc.and_(rest_empty, pc.equal(first, "")), None, first)
+    if not kept.false_count:
+        return Cells(columns, lines, [])
+    columns = {name: column.filter(kept) for name, column in columns.items()}
+    return Cells(columns, lines[kept.to_numpy(zero_copy_only=False)], [])
+
+
+def _line_breaks(column: pa.StringArray) -> NDArray[np.int32]:
+    feeds, returns, both = (
+        pc.count_substring(column, end).fill_null(0).to_numpy() for end in ("\n", "\r", "\r\n")
+    )
+    return np.asarray(feeds + returns - both)
+
+
+def _row_by_row(chunk: Chunk, wanted: Sequence[str]) -> Cells:
+    layout = chunk.layout
+    places = {name: index for index, name in enumerate(layout.names)}
+    columns: dict[int, list[bytes | None]] = {places[name]: [] for name in wanted}
+    lines, unreadable = [], []
+    for row in layout.dialect.rows(chunk.text):
+        if row.is_blank:
+            continue
+        if reason := row.flaw or _wrong_width(row, layout):
+            unreadable.append(Unreadable(row.line, reason, row.text.decode()))
+            continue
+        # A record of nulls is written with one pair of quotes, which tells it from a blank row.
+        cells = [] if row.cells[0] == b"" and row.cells.count(None) == len(row.cells) - 1 else row.cells
+        lines.append(row.line)
+        for index, column in columns.items():
+            column.append(cells[index] if index < len(cells) else None)
+    arrays = {layout.names[index]: pa.array(column, pa.string()) for index, column in columns.items()}
+    return Cells(arrays, np.array(lines, np.int64), unreadable)
+
+
+def _wrong_width(row: Row, layout: Layout) -> str | None:
+    """Empty cells beyond the last name may be there or not."""
+    count, expected = len(row.cells), len(layout.names)
+    if count >= layout.named and not any(row.cells[expected:]):
+        return None
+    reason = f"the row has {count} field{'s' * (count != 1)}, but the table has {expected}"
+    return (
+        f"{reason}; if {layout.dialect.delimiter!r} is plain text here, set `delimiter`"
+        if expected == 1
+        else reason
+    )

@@ -1,0 +1,140 @@
+"""Chunks to batches, under an inferred or a declared schema."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from avpath import types
+from avpath.needs import Needs, prune
+from refold.errors import RunError
+from refold.formats.contract import Decoded, Inferred, SchemaMisfitError, Unreadable
+from refold.formats.csv import formulas
+from refold.formats.csv.cells import Cells, read_cells
+from refold.formats.csv.cutting import Chunk
+from refold.formats.csv.numbers import profile, without_empties
+from refold.formats.csv.options import CsvOptions
+from refold.schemas.conforming import aliases, conformer, filler
+from refold.schemas.nesting import record_batch, rows_where
+
+DOUBTFUL = "may be a fraction or thousands; set `decimal` to ',' or `thousands` to ','"
+
+
+class Decoder(ABC):
+    def __init__(self, options: CsvOptions, inferred: Inferred, needs: Needs) -> None:
+        self.options = options
+        self.whole, self.final = inferred
+        self.needs = needs
+        self.schema = prune(inferred.schema, needs)
+
+    def __call__(self, chunk: Chunk) -> Decoded:
+        batch, cells = self.decode(chunk)
+        above = chunk.lines_above
+        unreadable = sorted(bad._replace(position=bad.position + above) for bad in cells.unreadable)
+        return Decoded(batch, above + chunk.lines, cells.lines + above, unreadable, "line", chunk.size)
+
+    @abstractmethod
+    def decode(self, chunk: Chunk) -> tuple[pa.RecordBatch, Cells]: ...
+
+
+class InferredDecoder(Decoder):
+    def decode(self, chunk: Chunk) -> tuple[pa.RecordBatch, Cells]:
+        layout = chunk.layout
+        needed = {route[:1] for route in self.needs}
+        wanted = [name for name in layout.names if () in needed or (name,) in needed]
+        cells = read_cells(chunk, wanted, self.options.nulls)
+        if not self.final:
+            self._check_new_columns(chunk, cells)
+        rows = len(cells.lines)
+        columns = [
+            self._values(cells.columns[field.name], field, chunk)
+            if field.name in cells.columns
+            else pa.nulls(rows, field.type)
+            for field in self.schema
+        ]
+        return record_batch(self.schema, columns, rows), cells
+
+    def _check_new_columns(self, chunk: Chunk, cells: Cells) -> None:
+        for name in cells.columns.keys() - self.schema.names:
+            is_named = chunk.layout.names.index(name) < chunk.layout.named
+            if is_named or profile(cells.columns[name]).filled:
+                raise SchemaMisfitError(f"{chunk.file} has the column {name!r}")
+
+    def _values(self, cells: pa.StringArray, field: pa.Field, chunk: Chunk) -> pa.Array:
+        if pa.types.is_string(field.type):
+            return formulas.unescape(cells) if self.options.escape_formulas else cells
+        notation = chunk.layout.notation
+        numbers = notation.plain(cells)
+        if not self.final and (not profile(numbers).fits(field.type) or notation.doubtful(cells).true_count):
+            raise SchemaMisfitError(
+                f"the column {field.name!r} of {chunk.file} is not all {types.describe(field)}"
+            )
+        if pa.types.is_null(field.type):
+            return pa.nulls(len(cells))
+        try:
+            return without_empties(numbers).cast(field.type)
+        except pa.ArrowInvalid as error:
+            raise RunError(f"{chunk.file}: the file changed while it was read") from error
+
+
+class DeclaredDecoder(Decoder):
+    """A declared schema is a promise about the whole record, so its unneeded fields are checked too."""
+
+    def decode(self, chunk: Chunk) -> tuple[pa.RecordBatch, Cells]:
+        sources = self._sources(chunk)
+        cells = read_cells(chunk, chunk.layout.names, self.options.nulls)
+        reasons = {
+            row: f"the column {name!r} is not in the schema"
+            for name in sorted(cells.columns.keys() - sources.values())
+            for row in rows_where(without_empties(cells.columns[name]).is_valid()).tolist()
+        }
+        columns = [
+            self._values(chunk, cells, field, sources.get(field.name), reasons) for field in self.whole
+        ]
+        batch = record_batch(self.whole, columns, len(cells.lines))
+        if reasons:
+            kept = np.delete(np.arange(len(batch)), list(reasons))
+            bad = _unreadable(chunk, {int(cells.lines[row]): reason for row, reason in reasons.items()})
+            batch, cells = batch.take(kept), Cells({}, cells.lines[kept], cells.unreadable + bad)
+        return conformer(self.whole, self.schema)(batch), cells
+
+    def _sources(self, chunk: Chunk) -> dict[str, str]:
+        """The column for each field that has one: by its name, an alias, or its name in another case."""
+        names = set(chunk.layout.names)
+        spare = {name.casefold(): name for name in sorted(names - set(self.whole.names))}
+        sources = {}
+        for field in self.whole:
+            known = (name for name in (field.name, *aliases(field)) if name in names)
+            if source := next(known, spare.get(field.name.casefold())):
+                sources[field.name] = source
+        if names and not sources:
+            raise RunError(
+                f"{chunk.file}: no column has a declared name; if there is no header, set `header: false`"
+            )
+        return sources
+
+    def _values(
+        self, chunk: Chunk, cells: Cells, field: pa.Field, source: str | None, reasons: dict[int, str]
+    ) -> pa.Array:
+        from refold.formats.csv.declared import read_declared
+
+        if source is None:
+            try:
+                return filler(field, f".{field.name}")(len(cells.lines))
+            except ValueError as error:
+                raise RunError(f"{chunk.file}: {error}") from error
+        texts, notation = cells.columns[source], chunk.layout.notation
+        values, unfit = read_declared(texts, field, notation, self.options.escape_formulas)
+        rows = rows_where(unfit)
+        texts = texts.take(rows)
+        for row, text, doubt in zip(rows.tolist(), texts.to_pylist(), notation.doubtful(texts), strict=True):
+            shown = "an empty cell" if text is None else repr(text[:80])
+            complaint = DOUBTFUL if doubt.as_py() else f"does not fit {types.describe(field)}"
+            reasons.setdefault(row, f".{field.name}: {shown} {complaint}")
+        return values
+
+
+def _unreadable(chunk: Chunk, reasons: Mapping[int, str]) -> list[Unreadable]:
+    rows = chunk.layout.dialect.rows(chunk.text)
+    return [Unreadable(row.line, reasons[row.line], row.text.decode()) for row in rows if row.line in reasons]

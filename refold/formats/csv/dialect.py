@@ -1,0 +1,127 @@
+"""The grammar of CSV: where records end, whether pyarrow can be trusted with them, and a reader for the rest.
+
+A quote opens a quoted cell only at the start of a cell. A line ends at LF, CRLF or CR.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+LINE_END = re.compile(rb"\r\n|\r|\n")
+UNCLOSED = "a quote is never closed; if quotes are plain text in this file, set `quote: none`"
+_AFTER_QUOTE = "text follows a closing quote; if quotes are plain text in this file, set `quote: none`"
+
+
+class Row(NamedTuple):
+    line: int  # where it starts, from 0
+    end: int  # the offset after its line end
+    text: bytes
+    cells: list[bytes | None]  # None is an empty cell, and b"" a pair of quotes
+    quoted: list[bool]
+    flaw: str | None = None
+
+    @property
+    def is_blank(self) -> bool:
+        only_spaces = len(self.cells) == 1 and not self.text.strip()
+        return only_spaces or all(cell is None for cell in self.cells)
+
+
+class _Patterns(NamedTuple):
+    cell: re.Pattern[bytes]
+    records: re.Pattern[bytes]
+    regular: str
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str  # empty if quotes are plain text
+    padded: bool = False  # spaces at the start of a cell mean nothing
+
+    def has_quotes(self, text: bytes) -> bool:
+        return bool(self.quote) and self.quote.encode() in text
+
+    def is_regular(self, text: bytes) -> bool:
+        """Whether every quoted cell is closed and stands alone, so that pyarrow reads it as `rows` would."""
+        if not self.has_quotes(text):
+            return True
+        return not self.padded and matches(pa.array([text], pa.large_binary()), _patterns(self).regular)
+
+    def whole_records(self, text: bytes) -> int:
+        """The size of the records that end in `text`."""
+        found = _patterns(self).records.match(text)
+        return found.end() if found else 0
+
+    def rows(self, text: bytes) -> Iterator[Row]:
+        start = line = 0
+        while start < len(text):
+            source = text[start : _line_end(text, start)]
+            flaw = None
+            if self.has_quotes(source):
+                end, cells, quoted, flaw = self._quoted_cells(text, start)
+                source = text[start:end]
+            else:
+                cells = [self._bare(cell) for cell in source.split(self.delimiter.encode())]
+                quoted = [False] * len(cells)
+            start += len(source)
+            start += 2 if text.startswith(b"\r\n", start) else 1
+            yield Row(line, min(start, len(text)), source, cells, quoted, flaw)
+            line += count_line_ends(source) + 1
+
+    def _bare(self, cell: bytes) -> bytes | None:
+        return (cell.lstrip(b" ") if self.padded else cell) or None
+
+    def _quoted_cells(
+        self, text: bytes, start: int
+    ) -> tuple[int, list[bytes | None], list[bool], str | None]:
+        cells: list[bytes | None] = []
+        quoted: list[bool] = []
+        flaw = None
+        pattern, quote = _patterns(self).cell, self.quote.encode()
+        while found := pattern.match(text, start):
+            inside, after, bare, delimiter = found.groups()
+            cells.append(self._bare(bare) if inside is None else inside.replace(quote * 2, quote))
+            quoted.append(inside is not None)
+            if after and after.strip(b" "):
+                flaw = _AFTER_QUOTE
+            if not delimiter:
+                return found.end(), cells, quoted, flaw
+            start = found.end()
+        return len(text), [*cells, b""], [*quoted, True], UNCLOSED
+
+
+def count_line_ends(text: bytes) -> int:
+    returns = text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0
+    return text.count(b"\n") + returns
+
+
+def matches(single: pa.Array, pattern: str) -> bool:
+    """RE2 is several times as fast as `re` on long texts, and lets other threads run."""
+    return bool(pc.match_substring_regex(single, pattern).true_count)
+
+
+def _line_end(text: bytes, start: int) -> int:
+    found = LINE_END.search(text, start)
+    return found.start() if found else len(text)
+
+
+@cache
+def _patterns(dialect: Dialect) -> _Patterns:
+    delimiter, quote = (f"\\x{ord(mark):02x}" for mark in (dialect.delimiter, dialect.quote or '"'))
+    opening = f" *+{quote}" if dialect.padded else quote
+    plain = rf"[^{delimiter}\r\n]*"
+    inside = f"[^{quote}]*+(?:{quote}{quote}[^{quote}]*+)*+"
+    cell = f"(?:{opening}{inside}{quote}{plain}+|(?!{opening}){plain}+)"
+    regular_cell = rf"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|[^{quote}{delimiter}\r\n]{plain}|)"
+    return _Patterns(
+        re.compile(
+            f"(?:{opening}({inside}){quote}({plain}+)|(?!{opening})({plain}+))({delimiter})?".encode()
+        ),
+        re.compile(rf"(?:{cell}(?:{delimiter}{cell})*+(?:\r\n|\r|\n))*+".encode()),
+        rf"^{regular_cell}(?:[{delimiter}\r\n]{regular_cell})*$",
+    )

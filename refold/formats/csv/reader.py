@@ -1,0 +1,166 @@
+"""CSV and TSV input."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import ClassVar, NamedTuple
+
+import pyarrow as pa
+
+from avpath.needs import Needs
+from refold.errors import RunError
+from refold.formats.contract import Decoded, Inferred, Reader, Split
+from refold.formats.csv.cells import read_cells
+from refold.formats.csv.cutting import Chunk, count_lines, read, read_top, whole_records
+from refold.formats.csv.decoding import DOUBTFUL, DeclaredDecoder, InferredDecoder
+from refold.formats.csv.layout import Layout, find_layout
+from refold.formats.csv.numbers import Profile, profile
+from refold.formats.csv.options import CsvOptions
+from refold.formats.text import TextStream
+from refold.limits import MAX_FIELDS
+from refold.schemas.nesting import rows_where
+from refold.storage.location import File
+
+_CHUNK_BYTES = 2 << 20
+_PREVIEW_BYTES = 1 << 15
+_SAMPLE_FILES = 32
+
+
+class CsvInput(CsvOptions):
+    usual_delimiter: ClassVar[str] = ","
+
+    def open(self, files: Sequence[File], declared: pa.Schema | None) -> "CsvReader":
+        return CsvReader(files, self, declared)
+
+
+class TsvInput(CsvInput):
+    usual_delimiter: ClassVar[str] = "\t"
+
+
+class _Column(NamedTuple):
+    profile: Profile = Profile()
+    named: bool = False
+    doubt: str | None = None  # the message to stop with, if the column turns out to be numbers
+
+    @property
+    def is_text(self) -> bool:
+        return bool(pa.types.is_string(self.profile.type))
+
+    def joined(self, other: "_Column") -> "_Column":
+        return _Column(
+            self.profile.joined(other.profile), self.named or other.named, self.doubt or other.doubt
+        )
+
+
+class CsvReader(Reader[Chunk]):
+    def __init__(self, files: Sequence[File], options: CsvInput, declared: pa.Schema | None) -> None:
+        super().__init__(files)
+        self.options = options
+        self.declared = declared
+
+    def infer(self, full: bool) -> Inferred:
+        if self.declared is not None:
+            return Inferred(self.declared, final=True)
+        chunks = (chunk for file in self.files for chunk in self.chunks(Split(file)))
+        sample, final = ([], True) if full else _sample(chunks)
+        columns: dict[str, _Column] = {}
+        for survey in self._surveys(chunks) if full else map(self._survey, sample):
+            for name, column in survey.items():
+                columns[name] = columns.get(name, column).joined(column)
+            if len(columns) > MAX_FIELDS:
+                raise RunError(f"{self.files[0]} and the other files have more than {MAX_FIELDS:,} columns")
+        doubts = [column.doubt for column in columns.values() if column.doubt and not column.is_text]
+        # A decoder does not look at text columns, so one that may yet turn numeric cannot be left to it.
+        undecided = any(column.is_text and not column.profile.filled for column in columns.values())
+        if not final and (doubts or undecided):
+            return self.infer(full=True)
+        if doubts:
+            raise RunError(doubts[0])
+        kept = {name: column for name, column in columns.items() if column.named or column.profile.filled}
+        return Inferred(pa.schema({name: column.profile.type for name, column in kept.items()}), final)
+
+    def layout(self, file: File) -> Layout:
+        with self.options.read_text(file) as stream:
+            return self._start(file, stream)[0]
+
+    def splits(self, file: File, size: int) -> list[Split]:
+        """Reads the file through, because nothing near a line end tells whether it is inside quotes."""
+        starts, offset = [0], 0
+        if self.options.is_plain(file) and file.size > size:
+            for chunk in self._cut(Split(file), min(size, _CHUNK_BYTES)):
+                offset += chunk.size
+                if offset - starts[-1] >= size and offset < file.size:
+                    starts.append(offset)
+        return [Split(file, start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+    def chunks(self, split: Split, small: bool = False) -> Iterator[Chunk]:
+        return self._cut(split, _PREVIEW_BYTES if small else _CHUNK_BYTES)
+
+    def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:
+        return (InferredDecoder if self.declared is None else DeclaredDecoder)(self.options, inferred, needs)
+
+    def _start(self, file: File, stream: TextStream) -> tuple[Layout, bytes]:
+        """The layout, and the text below the header that was read with it."""
+        options = self.options
+        top, rest = read_top(file, stream, options.skip_rows or 0)
+        names = [] if self.declared is None else self.declared.names
+        layout = find_layout(file, top, options, options.usual_delimiter, names)
+        return layout, top[layout.body :] + rest
+
+    def _cut(self, split: Split, size: int) -> Iterator[Chunk]:
+        file = split.file
+        with self.options.read_text(file, split.start) as stream:
+            layout, text = (self.layout(file), b"") if split.start else self._start(file, stream)
+            above, line = (0, None) if split.start else (layout.lines_above, layout.lines_above)
+            more = _limited(stream, None)
+            if split.end is not None:
+                length = split.end - (split.start or layout.body)
+                text, more = text[:length], _limited(stream, max(length - len(text), 0))
+            for piece, regular, unused in whole_records(file, layout.dialect, text, more, size):
+                lines = count_lines(piece)
+                yield Chunk(file, layout, piece, regular, lines, above, line, stream.progress(unused))
+                above, line = 0, None if line is None else line + lines
+
+    def _surveys(self, chunks: Iterator[Chunk]) -> Iterator[dict[str, _Column]]:
+        threads = min(os.cpu_count() or 1, 8)
+        pending: deque[Future[dict[str, _Column]]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for chunk in chunks:
+                pending.append(pool.submit(self._survey, chunk))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+            yield from (survey.result() for survey in pending)
+
+    def _survey(self, chunk: Chunk) -> dict[str, _Column]:
+        layout = chunk.layout
+        cells = read_cells(chunk, layout.names, self.options.nulls)
+        columns = {}
+        for index, (name, texts) in enumerate(cells.columns.items()):
+            doubt = None
+            for row in rows_where(layout.notation.doubtful(texts))[:1]:
+                line = (chunk.first_line or 0) + cells.lines[row] + 1
+                doubt = f"{chunk.file}, line {line}: {texts[row]} in the column {name!r} {DOUBTFUL}"
+            columns[name] = _Column(profile(layout.notation.plain(texts)), index < layout.named, doubt)
+        return columns
+
+
+def _sample(chunks: Iterator[Chunk]) -> tuple[list[Chunk], bool]:
+    """The first chunks, and whether they are all."""
+    sample: list[Chunk] = []
+    for chunk in chunks:
+        if len(sample) == _SAMPLE_FILES or sum(len(taken.text) for taken in sample) > _CHUNK_BYTES // 2:
+            return sample, False
+        sample.append(chunk)
+    return sample, True
+
+
+def _limited(stream: TextStream, left: int | None) -> Callable[[int], bytes]:
+    def more(size: int) -> bytes:
+        nonlocal left
+        text = read(stream, size if left is None else min(size, left))
+        if left is not None:
+            left -= len(text)
+        return text
+
+    return more

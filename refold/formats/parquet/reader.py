@@ -1,0 +1,139 @@
+"""Parquet input. Only the needed leaves are read, and a row group of any size a few megabytes at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import Field
+
+from avpath import types
+from avpath.errors import BadValuesError
+from avpath.needs import Needs, prune
+from avpath.printing import json_text
+from refold.errors import RunError
+from refold.formats.contract import Decoded, Inferred, InputFormat, Reader, Split, Unreadable
+from refold.formats.parquet.leaves import needed_leaves
+from refold.formats.parquet.scanning import Int96Unit, ParquetSource, Run
+from refold.formats.parquet.storage import original_schema
+from refold.schemas.evolution import conformer, merge_schemas, needed_part
+from refold.schemas.foreign import adopt
+from refold.storage.location import File
+
+_CHUNK_BYTES = 4 << 20
+_CHUNK_CELLS = 1 << 21
+_CHUNK_ROWS = 1 << 15
+_PREVIEW_ROWS = 128
+
+
+class ParquetInput(InputFormat):
+    int96_unit: Int96Unit = Field(
+        default="us", description="For the INT96 timestamps of Spark, Hive and Impala: `us`, or `ns`."
+    )
+
+    def open(self, files: Sequence[File], declared: pa.Schema | None) -> "ParquetReader":
+        return ParquetReader(files, declared, self.int96_unit)
+
+
+class Chunk(NamedTuple):
+    run: Run
+    number: int
+    size: int
+
+
+class ParquetReader(Reader[Chunk]):
+    def __init__(self, files: Sequence[File], declared: pa.Schema | None, int96_unit: Int96Unit) -> None:
+        super().__init__(files)
+        self.declared = declared
+        self.int96_unit = int96_unit
+
+    def infer(self, full: bool) -> Inferred:
+        if self.declared is not None:
+            return Inferred(self.declared, final=True)
+        schemas = (original_schema(ParquetSource(file, self.int96_unit).schema) for file in self.files)
+        return Inferred(merge_schemas(schemas), final=True)
+
+    def splits(self, file: File, size: int) -> list[Split]:
+        starts = [0]
+        for start in sorted(_group_starts(ParquetSource(file, self.int96_unit).metadata))[1:]:
+            if start - starts[-1] >= size:
+                starts.append(start)
+        return [Split(file, start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+    def chunks(self, split: Split, small: bool = False) -> Iterator[Chunk]:
+        source = ParquetSource(split.file, self.int96_unit)
+        total_rows = max(source.metadata.num_rows, 1)
+        for run in _runs(source, split, _PREVIEW_ROWS if small else _CHUNK_ROWS):
+            for number, first in enumerate(range(0, run.rows, run.batch_rows)):
+                yield Chunk(
+                    run, number, split.file.size * min(run.batch_rows, run.rows - first) // total_rows
+                )
+
+    def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:
+        target = prune(inferred.schema, needs)
+
+        @lru_cache(maxsize=8)
+        def projection(source: ParquetSource) -> _Projection:
+            return _Projection(source, target)
+
+        return lambda chunk: projection(chunk.run.source).decode(chunk)
+
+
+class _Projection:
+    """Reads one file's share of the target schema."""
+
+    def __init__(self, source: ParquetSource, target: pa.Schema) -> None:
+        self.source = source
+        self.target = target
+        needed = types.root_field(needed_part(source.schema, target))
+        self.leaves = needed_leaves(pa.struct(source.plain_schema), needed)
+        self.conversion: tuple[pa.Schema, Callable[[pa.RecordBatch], pa.RecordBatch]] | None = None
+
+    def decode(self, chunk: Chunk) -> Decoded:
+        plain = chunk.run.batch(chunk.number, self.leaves)
+        schema, conform = self.conversion = self.conversion or self._conversion(plain.schema)
+        with self.source.blamed():
+            batch = adopt(plain, schema)
+        positions = np.arange(len(batch))
+        unreadable: list[Unreadable] = []
+        while True:
+            try:
+                return Decoded(conform(batch), len(plain), positions, sorted(unreadable), size=chunk.size)
+            except BadValuesError as error:
+                texts = json_text(batch.take(error.rows).to_struct_array(), types.root_field(schema))
+                unreadable += map(
+                    Unreadable, positions[error.rows].tolist(), error.reasons, texts.to_pylist()
+                )
+                kept = np.delete(np.arange(len(batch)), error.rows)
+                batch, positions = batch.take(kept), positions[kept]
+
+    def _conversion(self, plain: pa.Schema) -> tuple[pa.Schema, Callable[[pa.RecordBatch], pa.RecordBatch]]:
+        schema = self.source.adopted(plain)
+        try:
+            return schema, conformer(schema, self.target)
+        except ValueError as error:
+            raise RunError(f"{self.source.file}: {error}") from error
+
+
+def _group_starts(metadata: pq.FileMetaData) -> list[int]:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return [max(group.column(0).data_page_offset, 0) if group.num_columns else 0 for group in groups]
+
+
+def _runs(source: ParquetSource, split: Split, most_rows: int) -> Iterator[Run]:
+    """The split's row groups, with small ones joined until they fill a chunk."""
+    metadata = source.metadata
+    most_rows = min(most_rows, _CHUNK_CELLS // max(metadata.num_columns, 1) + 1)
+    groups: list[int] = []
+    rows = size = 0
+    for number, start in enumerate(_group_starts(metadata)):
+        group = metadata.row_group(number)
+        if group.num_rows and start >= split.start and (split.end is None or start < split.end):
+            groups.append(number)
+            rows += group.num_rows
+            size += group.total_byte_size
+        if groups and (rows >= most_rows or size >= _CHUNK_BYTES or number == metadata.num_row_groups - 1):
+            yield Run(source, groups, max(min(most_rows, _CHUNK_BYTES * rows // max(size, 1)), 1))
+            groups, rows, size = [], 0, 0

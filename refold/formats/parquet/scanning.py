@@ -1,0 +1,161 @@
+"""One Parquet file: its footer, and its rows a bounded number at a time."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import BinaryIO, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from refold.errors import RunError
+from refold.formats.parquet.leaves import leaf_arrays
+from refold.formats.parquet.storage import detailed_schema
+from refold.limits import MAX_NESTING
+from refold.storage.location import File
+
+Int96Unit = Literal["us", "ns"]
+
+_MAGIC = b"PAR1"
+_READ_BUFFER_BYTES = 16 << 20  # shared by the columns that are read
+# Each level of arrays or maps takes two levels of Parquet's schema.
+_SCHEMA_DEPTH = 2 * MAX_NESTING + 2
+
+
+class ParquetSource:
+    def __init__(self, file: File, int96_unit: Int96Unit) -> None:
+        self.file = file
+        self.int96_unit = int96_unit
+        with self.blamed(), file.open() as stream:
+            try:
+                opened = _open(stream, int96_unit)
+            except pa.ArrowInvalid:
+                _check_magic(file, stream)
+                raise
+            self.metadata = opened.metadata
+            self.plain_schema = opened.schema_arrow
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.adopted(self.plain_schema)
+
+    def adopted(self, plain: pa.Schema) -> pa.Schema:
+        with self.blamed():
+            return detailed_schema(plain, self.metadata.metadata or {})
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise RunError(f"{self.file}: cannot be read as Parquet: {str(error).strip()}") from error
+
+    def batches(self, groups: Sequence[int], leaves: Sequence[int], rows: int) -> Iterator[pa.RecordBatch]:
+        """Batches of `rows` rows, and then one of the rest."""
+        held: list[pa.RecordBatch] = []
+        count = 0
+        with self.blamed(), self.file.open() as stream:
+            self._check_int96(stream, groups, leaves, rows)
+            for batch in self._read(stream, groups, leaves, rows, self.int96_unit):
+                batch.validate(full=True)
+                held.append(batch)
+                count += len(batch)
+                if count >= rows:
+                    joined = _joined(held)
+                    count -= rows
+                    held = [joined[rows:]] if count else []
+                    yield joined[:rows]
+            if count:
+                yield _joined(held)
+
+    def _read(
+        self, stream: BinaryIO, groups: Sequence[int], leaves: Sequence[int], rows: int, unit: Int96Unit
+    ) -> Iterator[pa.RecordBatch]:
+        buffer_size = max(_READ_BUFFER_BYTES // len(leaves), 16 << 10)
+        reader = _open(stream, unit, self.metadata, buffer_size).reader
+        # One at a time, because pyarrow cannot join nested dictionary columns across row groups.
+        for group in groups:
+            missing = self.metadata.row_group(group).num_rows
+            for batch in reader.iter_batches(rows, [group], column_indices=leaves, use_threads=False):
+                missing -= len(batch)
+                yield batch
+            if missing:
+                raise ValueError(f"row group {group + 1} does not have the rows that the footer states")
+
+    def _check_int96(self, stream: BinaryIO, groups: Sequence[int], leaves: Sequence[int], rows: int) -> None:
+        """pyarrow silently cuts such a timestamp to microseconds, or wraps it around in nanoseconds."""
+        for leaf in leaves:
+            column = self.metadata.schema.column(leaf)
+            if column.physical_type != "INT96":
+                continue
+            readings = (self._read(stream, groups, [leaf], rows, unit) for unit in ("us", "ns"))
+            for pair in zip(*readings, strict=True):
+                micros, nanos = (
+                    next(leaf_arrays(b.column(0))).drop_null().view(pa.int64()).to_numpy() for b in pair
+                )
+                if self.int96_unit == "us" and np.any(micros * 1000 != nanos):
+                    raise RunError(f"{self.file}: {column.path} has nanoseconds; set `int96_unit: ns`")
+                if self.int96_unit == "ns" and np.any(nanos // 1000 != micros):
+                    raise RunError(f"{self.file}: {column.path} has years that `int96_unit: ns` cannot hold")
+
+
+class Run:
+    """Consecutive row groups, which can only be read from their start. Threads take turns to read on."""
+
+    def __init__(self, source: ParquetSource, groups: Sequence[int], batch_rows: int) -> None:
+        self.source = source
+        self.groups = groups
+        self.batch_rows = batch_rows
+        self.rows: int = sum(source.metadata.row_group(group).num_rows for group in groups)
+        self._lock = threading.Lock()
+        self._restart(())
+
+    def batch(self, number: int, leaves: Sequence[int]) -> pa.RecordBatch:
+        with self._lock:
+            if leaves != self._leaves or (number < self._read and number not in self._waiting):
+                self._restart(leaves)
+            try:
+                while self._read <= number:
+                    self._waiting[self._read] = next(self._batches)
+                    self._read += 1
+                if self._read * self.batch_rows >= self.rows:
+                    next(self._batches, None)  # ends the reading, which closes the file
+            except BaseException:
+                self._restart(leaves)  # so that every thread meets the same failure
+                raise
+            return self._waiting.pop(number)
+
+    def _restart(self, leaves: Sequence[int]) -> None:
+        self._leaves = leaves
+        self._batches = self.source.batches(self.groups, leaves, self.batch_rows)
+        self._read = 0
+        self._waiting: dict[int, pa.RecordBatch] = {}
+
+
+def _open(
+    stream: BinaryIO, unit: Int96Unit, metadata: pq.FileMetaData | None = None, buffer_size: int = 0
+) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        stream,
+        metadata=metadata,
+        buffer_size=buffer_size,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit=unit,
+        page_checksum_verification=True,
+        schema_depth_limit=_SCHEMA_DEPTH,
+    )
+
+
+def _check_magic(file: File, stream: BinaryIO) -> None:
+    stream.seek(0)
+    if not _MAGIC.startswith(stream.read(len(_MAGIC))):
+        raise RunError(f"{file}: this is not a Parquet file; set `format` if its ending misleads")
+    stream.seek(max(file.size - len(_MAGIC), len(_MAGIC)))
+    if stream.read() != _MAGIC:
+        raise RunError(f"{file}: the file is truncated: its Parquet footer is missing")
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)

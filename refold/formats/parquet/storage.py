@@ -1,0 +1,130 @@
+"""How refold's types are stored in Parquet, and found again. docs/formats/parquet.md describes it."""
+
+import json
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from avpath import types
+from refold.schemas import nesting
+from refold.schemas.foreign import adopt_schema
+
+DETAILS_KEY = b"refold.details"
+# Parquet has no record without fields, and no fixed size of 0.
+_PLACEHOLDER = pa.field("$empty", pa.bool_())
+_STANDS_FOR = b"refold.stands_for"
+_STOOD_FOR = {b"{}": pa.struct([]), b"fixed(0)": pa.binary(0)}
+
+Route = tuple[str, ...]
+
+
+def stored_schema(schema: pa.Schema) -> pa.Schema:
+    return types.root_schema(_rebuilt(types.root_field(schema), (), _stored_field))
+
+
+def details_entry(stored: pa.Schema) -> dict[bytes, bytes]:
+    """The footer entry that keeps the metadata of every field."""
+    entries = [
+        [_place(field, route), {key.decode(): value.decode() for key, value in field.metadata.items()}]
+        for route, field in walk(types.root_field(stored))
+        if field.metadata
+    ]
+    return {DETAILS_KEY: json.dumps(dict(entries)).encode()} if entries else {}
+
+
+def detailed_schema(plain: pa.Schema, footer: dict[bytes, bytes]) -> pa.Schema:
+    """The adopted schema of a file, or of some of its columns, with the metadata that its footer keeps."""
+    entries = json.loads(footer.get(DETAILS_KEY, b"{}"))
+
+    def detailed(field: pa.Field, route: Route) -> pa.Field:
+        metadata = entries.get(_place(field, route))
+        return field.with_metadata(metadata) if metadata else field
+
+    root = types.root_field(plain).remove_metadata()
+    return adopt_schema(types.root_schema(_rebuilt(root, (), detailed) if entries else root))
+
+
+def original_schema(stored: pa.Schema) -> pa.Schema:
+    """Undoes `stored_schema`."""
+    return types.root_schema(_rebuilt(types.root_field(stored), (), _original_field))
+
+
+def stored_batch(batch: pa.RecordBatch, stored: pa.Schema) -> pa.RecordBatch:
+    columns = _stored_children(batch.to_struct_array(), stored)
+    return pa.RecordBatch.from_arrays(columns, schema=stored)
+
+
+def walk(field: pa.Field, route: Route = ()) -> Iterator[tuple[Route, pa.Field]]:
+    """`field` and all below it. The members of an array or map are named `*`."""
+    yield route, field
+    if pa.types.is_struct(field.type):
+        for child in field.type:
+            yield from walk(child, (*route, child.name))
+    elif pa.types.is_nested(field.type):
+        yield from walk(types.member(field), (*route, "*"))
+
+
+def _place(field: pa.Field, route: Route) -> str:
+    """Holds the type too, because other tools copy a footer to files whose columns they changed."""
+    kind = field.type
+    tagged = pa.types.is_struct(kind) and kind.num_fields and kind.field(0).name == types.UNION_TAG
+    return json.dumps([*route, "union" if tagged else str(kind).partition("<")[0]])
+
+
+def _rebuilt(field: pa.Field, route: Route, change: Callable[[pa.Field, Route], pa.Field]) -> pa.Field:
+    if pa.types.is_struct(field.type):
+        field = field.with_type(
+            pa.struct(_rebuilt(child, (*route, child.name), change) for child in field.type)
+        )
+    elif types.is_array(field) or (types.is_map(field) and field.type.key_type == pa.string()):
+        field = types.with_member(field, _rebuilt(types.member(field), (*route, "*"), change))
+    return change(field, route)
+
+
+def _stored_field(field: pa.Field, _: Route) -> pa.Field:
+    for name, kind in _STOOD_FOR.items():
+        if field.type == kind:
+            stand_in = pa.struct([_PLACEHOLDER]) if pa.types.is_struct(kind) else pa.binary()
+            return field.with_type(stand_in).with_metadata({**(field.metadata or {}), _STANDS_FOR: name})
+    return field
+
+
+def _original_field(field: pa.Field, _: Route) -> pa.Field:
+    metadata = field.metadata or {}
+    kind = _STOOD_FOR.get(metadata.pop(_STANDS_FOR, b""), field.type)
+    if kind == pa.struct([]) and field.type != pa.struct([_PLACEHOLDER]):  # another tool added columns
+        kind = field.type
+    return pa.field(field.name, kind, field.nullable, metadata or None)
+
+
+def _stored_children(records: pa.Array, fields: pa.Schema | pa.StructType) -> list[pa.Array]:
+    children = records.flatten() or [pa.nulls(len(records), _PLACEHOLDER.type)]
+    stored = []
+    for child, field in zip(children, fields, strict=True):
+        # Parquet refuses a null in a required field even where a null parent hides it.
+        only_hidden_nulls = not field.nullable and 0 < child.null_count == records.null_count
+        array = _stored_array(child, field)
+        stored.append(_without_nulls(array) if only_hidden_nulls else array)
+    return stored
+
+
+def _stored_array(array: pa.Array, field: pa.Field) -> pa.Array:
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return nesting.record_array(kind, _stored_children(array, kind), array)
+    if not pa.types.is_nested(kind):
+        return array if array.type == kind else array.cast(kind)
+    offsets, inner = nesting.members(array)
+    *keys, values = inner.flatten() if types.is_map(field) else [inner]
+    return nesting.collection_array(kind, offsets, [*keys, _stored_array(values, types.member(field))], array)
+
+
+def _without_nulls(array: pa.Array) -> pa.Array:
+    kind = array.type
+    children = None
+    if pa.types.is_struct(kind):
+        children = [array.field(index) for index in range(kind.num_fields)]
+    elif pa.types.is_nested(kind):
+        children = [array.values]
+    buffers = [None, *array.buffers()[1 : kind.num_buffers]]
+    return pa.Array.from_buffers(kind, len(array), buffers, offset=array.offset, children=children)
