@@ -71,13 +71,22 @@ def scatter(parts: Sequence[tuple[Indexes, pa.Array]], length: int, rest: pa.Arr
     return take(joined, sources, sources >= 0)
 
 
+def _offsets(array: pa.Array) -> Indexes:
+    if len(array) == 0:  # it may have no buffer
+        return np.zeros(1, np.int32)
+    return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, array.offset * 4)
+
+
 def spans(array: pa.Array) -> tuple[Indexes, pa.Array]:
     """The offsets, from 0, of an array of lists or maps, and the elements or entries that they span."""
-    if len(array) == 0:
-        return np.zeros(1, np.int32), array.values[:0]
-    offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, array.offset * 4)
+    offsets = _offsets(array)
     first, last = int(offsets[0]), int(offsets[-1])
     return offsets - first if first else offsets, array.values[first:last]
+
+
+def text_bytes(strings: pa.Array) -> NDArray[np.uint8]:
+    offsets = _offsets(strings)
+    return np.frombuffer(strings.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
 def offsets_of(counts: Indexes) -> Indexes:

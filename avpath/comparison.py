@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import columns, constants, numbers, pairs, strands, tree, types
-from avpath.columns import Indexes, Mask
+from avpath.columns import Mask
 from avpath.errors import PathError
 from avpath.items import Items, View
 from avpath.pairs import Operator, kind_of
+from avpath.partners import has_partner
 from avpath.selection import Scope, Selection, Test, some_item, typed
 from avpath.strands import Frame, Strand
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_PAIRS_AT_ONCE = 1 << 20
 
 
 def truth(selection: Selection, scope: Scope) -> Test:
@@ -45,7 +45,7 @@ def _values(selection: Selection, scope: Scope) -> list[Strand]:
 
 def compare(node: tree.Comparison, left: Selection, right: Selection, scope: Scope) -> Test:
     how = Operator.of(node.operator)
-    if left.constants is not None and not how.needs_text and (right.constants is None or _is_null(left)):
+    if not how.needs_text and _steadiness(left) > _steadiness(right):
         how, left, right = Operator.of(_MIRRORED.get(node.operator, node.operator)), right, left
     if how.kernel == "equal" and _is_null(right):
         scope.need(*left.strands)
@@ -57,8 +57,13 @@ def compare(node: tree.Comparison, left: Selection, right: Selection, scope: Sco
     if not any(one in _typed(lefts) and other in _typed(rights) for one, other in fitting):
         raise _misfit(node, how, _typed(lefts)[0], _typed(rights)[0], scope)
     if right.constants is None:
-        return partial(_some_pair, how, fitting)
+        return partial(_some_pair, how, fitting, right.is_of_record)
     return _against_constants(node, how, fitting, right.constants, scope)
+
+
+def _steadiness(selection: Selection) -> tuple[bool, bool, bool]:
+    """The side that varies less goes on the right."""
+    return _is_null(selection), selection.constants is not None, selection.is_of_record
 
 
 def _is_null(selection: Selection) -> bool:
@@ -148,44 +153,16 @@ def _constant_test(
     return test
 
 
-def _some_pair(how: Operator, fitting: Sequence[tuple[Strand, Strand]], frame: Frame) -> Mask:
+def _some_pair(
+    how: Operator, fitting: Sequence[tuple[Strand, Strand]], by_record: bool, frame: Frame
+) -> Mask:
+    """With `by_record`, the right side is the same for all the rows of a record, and is found only once."""
+    right_frame, right_rows = frame.once(Frame.by_record) if by_record else (frame, None)
     found = np.zeros(len(frame), bool)
     for left, right in fitting:
+        lefts, rights = frame.items(left), right_frame.items(right)
         can_match = not pairs.never_match(how, kind_of(left.field), kind_of(right.field))
-        found |= _rows_with_pair(how, frame.items(left), frame.items(right), can_match, len(frame))
+        rows = lefts.rows if right_rows is None else right_rows[lefts.owners()]
+        holds = has_partner(how, Items(lefts.view, rows), rights, can_match)
+        found |= lefts.rows_with(holds, len(frame))
     return found
-
-
-def _rows_with_pair(how: Operator, left: Items, right: Items, can_match: bool, row_count: int) -> Mask:
-    if can_match:
-        lefts, rights = pairs.comparable(how, left.view.gather(), right.view.gather())
-    else:
-        lefts, rights = pa.nulls(len(left), pa.int32()), pa.nulls(len(right), pa.int32())
-    left_null, right_null = ~left.view.not_null(), ~right.view.not_null()
-
-    def holds(ones: View, others: View) -> Mask:
-        found = pairs.matches(how, ones.gather(), others.gather())
-        if how.kernel == "equal":
-            found = found | (_picked(left_null, ones) & _picked(right_null, others))
-        return ~found if how.negated else found
-
-    if left.rows is None and right.rows is None:
-        return holds(View(lefts), View(rights))
-    counts = np.bincount(right.owners(), minlength=row_count)
-    rows = left.owners()
-    starts, partners = columns.offsets_of(counts)[rows], counts[rows]
-    found = np.zeros(row_count, bool)
-    for first, last in _chunks(partners):
-        ones, others = columns.ranges(starts[first:last], partners[first:last])
-        found[rows[first + ones[holds(View(lefts, first + ones), View(rights, others))]]] = True
-    return found
-
-
-def _picked(mask: Mask, view: View) -> Mask:
-    return mask if view.picks is None else mask[view.picks]
-
-
-def _chunks(partners: Indexes) -> list[tuple[int, int]]:
-    """Runs of items whose pairs fit in memory together."""
-    cuts = np.flatnonzero(np.diff(np.cumsum(partners) // _PAIRS_AT_ONCE)) + 1
-    return list(pairwise([0, *cuts.tolist(), len(partners)]))

@@ -4,10 +4,22 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from avpath import arithmetic, calls, choices, comparison, constants, names, positions, strands, tree, types
+from avpath import (
+    arithmetic,
+    calls,
+    choices,
+    columns,
+    comparison,
+    constants,
+    names,
+    positions,
+    strands,
+    tree,
+    types,
+)
 from avpath.errors import BadValuesError
 from avpath.items import Items, View
-from avpath.selection import Scope, Selection, Test, Usage, boolean, read, unmixed
+from avpath.selection import Column, Scope, Selection, Test, Usage, boolean, computed, read, unmixed
 from avpath.strands import Frame, Strand
 
 _FARTHEST_POSITION = 2**30  # past any array, and safe to add to Arrow's 32-bit offsets
@@ -17,13 +29,15 @@ def select(node: tree.Node, scope: Scope) -> Selection:
     scope.spend(1, node)
     match node:
         case tree.Path(start=start):
-            return _follow(node, select(start, scope) if start else Selection([scope.subject]), scope)
+            found = _follow(node, select(start, scope) if start else Selection([scope.subject]), scope)
+            return replace(found, is_of_record=not _reads_subject(node))
         case tree.Literal(value=value):
             return constants.constant(value)
         case tree.Parameter():
             return constants.parameter(node, scope)
         case tree.Call():
-            return _call(node, scope)
+            result = _call(node, scope)
+            return result if _reads_subject(node) else _once_for_each_record(result, node, scope)
         case tree.Arithmetic(left=left, right=right):
             return arithmetic.calculate(node, select(left, scope), select(right, scope), scope)
         case tree.Unary(operator="-", operand=operand):
@@ -44,6 +58,28 @@ def condition(node: tree.Node, scope: Scope) -> Test:
             tests += [condition(other, scope) for other in others]
             return choices.logic(node.operator, tests, scope.usage.failures > failures)
     return comparison.truth(select(node, scope), scope)
+
+
+def _reads_subject(node: tree.Node) -> bool:
+    if isinstance(node, tree.Path):
+        return (
+            _reads_subject(node.start)
+            if node.start
+            else not (node.steps and isinstance(node.steps[0], tree.Root))
+        )
+    return any(map(_reads_subject, tree.children(node)))
+
+
+def _once_for_each_record(result: Selection, node: tree.Node, scope: Scope) -> Selection:
+    """So that `sum(^.items.price)` is not added up again for each of the items."""
+    column = read(result, scope, node)
+
+    def compute(frame: Frame) -> pa.Array:
+        records, rows = frame.once(Frame.by_record)
+        values = column.compute(records)
+        return values if rows is None else columns.take(values, rows)
+
+    return computed(Column(column.field, compute), str(result.strands[0]))
 
 
 def _call(node: tree.Call, scope: Scope) -> Selection:

@@ -45,8 +45,8 @@ class View:
         valid = self.valid()
         return np.ones(len(self), bool) if valid is None else valid
 
-    def child(self, index: int) -> "View":
-        return View(self.array.field(index), self.picks, self.valid())
+    def child(self, key: int | str) -> "View":
+        return View(self.array.field(key), self.picks, self.valid())
 
     def tags(self) -> Indexes:
         """The branch of each union value; -1 for null."""

@@ -65,8 +65,9 @@ def _outermost(targets: Targets) -> dict[Place, list[Strand]]:
 
 def _value(node: tree.Node, scope: Scope) -> Column:
     selection = compiler.select(node, scope)
-    value = constants.adapted(selection, scope.subject.field) or read(selection, scope, node)
-    return value if scope.subject.place else _whole_record(value, node, scope)
+    if not scope.subject.place:
+        return _whole_record(read(selection, scope, node), node, scope)
+    return constants.adapted(selection, scope.subject.field) or read(selection, scope, node)
 
 
 def _whole_record(value: Column, node: tree.Node, scope: Scope) -> Column:

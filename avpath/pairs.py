@@ -74,11 +74,7 @@ def _unchanged(array: pa.Array) -> pa.Array:
 
 
 def _lower_case(array: pa.Array) -> pa.Array:
-    offsets = np.frombuffer(
-        array.buffers()[1] or b"\0\0\0\0", np.int32, len(array) and len(array) + 1 + array.offset
-    )
-    used = slice(offsets[array.offset], offsets[-1]) if len(array) else slice(0)
-    is_ascii = np.frombuffer(array.buffers()[2] or b"", np.uint8)[used].max(initial=0) < 128
+    is_ascii = columns.text_bytes(array).max(initial=0) < 128
     return pc.ascii_lower(array) if is_ascii else pc.utf8_lower(array)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -95,7 +94,7 @@ def _check_nesting(root: tree.Node, text: str) -> None:
         node, depth = pending.pop()
         if depth > MAX_NESTING:
             raise too_deep(text, node.position)
-        for child in _children(node):
+        for child in tree.children(node):
             # An index may count everything that the steps before it found, so it nests them.
             depth += isinstance(child, tree.Index | tree.Slice)
             pending.append((child, depth + 1))
@@ -103,13 +102,6 @@ def _check_nesting(root: tree.Node, text: str) -> None:
 
 def too_deep(text: str, position: int) -> PathSyntaxError:
     return PathSyntaxError(f"this is nested more than {MAX_NESTING} levels deep", text, position)
-
-
-def _children(node: tree.Node) -> Iterator[tree.Node]:
-    for value in vars(node).values():
-        for child in value if isinstance(value, tuple) else (value,):
-            if isinstance(child, tree.Node):
-                yield child
 
 
 def number(written: str, text: str, position: int) -> int | Decimal:

@@ -28,6 +28,7 @@ class Path(Expression):
 
     def select(self, data: pa.RecordBatch | pa.Table | Records) -> Any:
         """The value for each record: an Arrow array, or a list if `data` is one."""
+        self._check(data)
         if isinstance(data, pa.RecordBatch):
             return self.evaluate(data)
         if isinstance(data, pa.Table):
@@ -58,10 +59,18 @@ class Path(Expression):
         """The record fields that the path names. A type error if it picks only some of their values."""
         return _routes(self._node, self._selection, self._scope)
 
+    def _check(self, data: pa.RecordBatch | pa.Table | Records) -> None:
+        if isinstance(data, pa.RecordBatch | pa.Table) and not data.schema.equals(self._schema):
+            hint = "compile it with data.schema"
+            raise self._scope.error(
+                self._node, "the path was compiled for another schema than the data's", hint
+            )
+
     def _targets(self) -> edits.Targets:
         return edits.Targets(self._node, self._selection, self._scope)
 
     def _changed(self, data: Data, edit: edits.Edit) -> Data:
+        self._check(data)
         if isinstance(data, pa.RecordBatch):
             return edit.apply(data)
         if isinstance(data, pa.Table):

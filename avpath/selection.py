@@ -26,6 +26,7 @@ class Selection:
     many: bool = False
     after: tree.Node | None = None  # the last step, on which the meaning of `[...]` and `{...}` depends
     is_computed: bool = False  # a literal, or the result of an operator or function
+    is_of_record: bool = False  # whether it depends on `^` but not on `.`
     constants: tuple[Any, ...] | None = None  # the value of a literal or `$name`; for a list, its values
 
 

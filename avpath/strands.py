@@ -45,6 +45,14 @@ class Frame:
         """The frame that has a row for each of `items`."""
         return Frame(items.view, self.record if items.rows is None else self.record.take(items.rows))
 
+    def by_record(self) -> tuple["Frame", Indexes | None]:
+        """The frame that has each of these rows' records once, and where in it each row's record is."""
+        if self.record.picks is None:
+            return self, None
+        distinct, rows = np.unique(self.record.picks, return_inverse=True)
+        records = View(self.record.array, distinct)
+        return Frame(records, records), rows
+
     def records_of(self, rows: Indexes | None = None) -> Indexes | None:
         """The record numbers of these rows, or of all; None if they are the row numbers."""
         return self.record.picks if rows is None else self.record.take(rows).picks
@@ -112,7 +120,7 @@ def child(record: Strand, index: int) -> Strand:
     if record.field.nullable:
         field = or_null(field)
     return record.down(
-        field.name, field, dotted(field.name), lambda items, _: items.showing(items.view.child(index))
+        field.name, field, dotted(field.name), lambda items, _: items.showing(items.view.child(field.name))
     )
 
 

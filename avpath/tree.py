@@ -1,5 +1,6 @@
 """The syntax tree, which avpath and JSONPath texts are both parsed into."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -7,6 +8,13 @@ from decimal import Decimal
 @dataclass(frozen=True)
 class Node:
     position: int  # where an error's caret goes
+
+
+def children(node: Node) -> Iterator[Node]:
+    for value in vars(node).values():
+        for child in value if isinstance(value, tuple) else (value,):
+            if isinstance(child, Node):
+                yield child
 
 
 @dataclass(frozen=True)

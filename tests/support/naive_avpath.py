@@ -1,0 +1,289 @@
+"""avpath on one Python record at a time, written to be obviously right. It assumes a path that compiles."""
+
+import math
+import operator
+import re
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from avpath import parser, tree, types
+from avpath.unify import unify
+
+# Stands for every value of a type. Such items go through each step beside the real ones, and tell the types.
+ANY = object()
+NULL = pa.field("", pa.null())
+OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+TEXT_OPERATORS = {"^": str.startswith, "$": str.endswith, "*": operator.contains}
+
+
+class Item(NamedTuple):
+    field: pa.Field
+    value: Any  # as `to_pylist` gives it: a union has its tag, and a map is a list of pairs
+    at: tuple | None = None  # the keys that lead to it in the bare record; None if it is absent
+
+    def below(self, field, key, value):
+        return Item(field, value, None if self.at is None else (*self.at, key))
+
+
+def evaluate(text, record, schema):
+    items, many = find(text, record, schema)
+    return [bare(item) for item in items] if many else bare(items[0])
+
+
+def find(text, record, schema):
+    root = Item(types.root_field(schema), record, ())
+    items, many = select(parser.parse(text), root, root)
+    return real(items), many
+
+
+def bare(item):
+    if item.value is None:
+        return None
+    if types.is_union(item.field):
+        return bare(own_branch(item)[0])
+    if types.is_array(item.field):
+        return [bare(member) for member in members(item)]
+    if types.is_map(item.field) or types.is_record(item.field):
+        return {key: bare(member) for key, member in entries(item)}
+    return item.value
+
+
+def real(items):
+    return [item for item in items if item.value is not ANY]
+
+
+def witnesses(items):
+    return [item for item in items if item.value is ANY]
+
+
+def is_null(field):
+    return pa.types.is_null(field.type)
+
+
+def members(item):
+    if is_null(item.field):
+        return witnesses([item])
+    if types.is_map(item.field):
+        return [member for _, member in entries(item)]
+    field = types.member(item.field)
+    if item.value is ANY:
+        return [Item(field, ANY)]
+    return [item.below(field, index, value) for index, value in enumerate(item.value or [])]
+
+
+def entries(item):
+    if types.is_record(item.field):
+        if item.value is None or item.value is ANY:
+            return [(child.name, Item(child, item.value)) for child in item.field.type]
+        return [(c.name, item.below(c, c.name, item.value[c.name])) for c in item.field.type]
+    if item.value is ANY:
+        return [(ANY, Item(NULL if is_null(item.field) else types.member(item.field), ANY))]
+    return [(key, item.below(types.member(item.field), key, value)) for key, value in item.value or []]
+
+
+def own_branch(item):
+    options = types.branches(item.field)
+    if item.value is ANY:
+        return [Item(option, ANY) for option in options]
+    option = options[item.value[types.UNION_TAG]]
+    return [Item(option, item.value[option.name], item.at)]
+
+
+def as_branch(item, wanted):
+    """A union as its wanted branches; empty if it has none."""
+    options = list(filter(wanted, types.branches(item.field))) if types.is_union(item.field) else []
+    if not options:
+        return []
+    own = [] if item.value is None else [each for each in own_branch(item) if wanted(each.field)]
+    return own or [Item(options[0], None)]
+
+
+def as_array(item):
+    return item if types.is_array(item.field) else next(iter(as_branch(item, types.is_array)), None)
+
+
+def opened(item):
+    array = as_array(item)
+    return [item] if array is None else [leaf for member in members(array) for leaf in opened(member)]
+
+
+def has_field(field, name):
+    if types.is_union(field):
+        return any(has_field(option, name) for option in types.branches(field))
+    return types.is_record(field) and name in field.type.names
+
+
+def named(item, name):
+    if types.is_union(item.field):
+        holders = as_branch(item, lambda option: has_field(option, name)) or as_branch(item, types.is_map)
+        return [found for holder in holders for found in named(holder, name)]
+    found = [member for key, member in entries(item) if key in (name, ANY)]
+    return found or [Item(NULL if is_null(item.field) else types.member(item.field), None)]
+
+
+def keyed(item, wanted):
+    holders = as_branch(item, lambda option: pa.types.is_nested(option.type)) or [item]
+    return [member for holder in holders for key, member in entries(holder) if key is ANY or wanted(key)]
+
+
+def is_scalar(field):
+    options = types.branches(field) if types.is_union(field) else [field]
+    return not any(pa.types.is_nested(option.type) for option in options)
+
+
+def descend(item, name, is_top=True):
+    if is_scalar(item.field):
+        return [item] if name is None and not is_top else []
+    if item.value is None:
+        return []
+    if types.is_union(item.field):
+        return [found for option in own_branch(item) for found in descend(option, name, False)]
+    is_record = types.is_record(item.field)
+    own = [member for key, member in entries(item) if key == name] if is_record else []
+    inner = [member for _, member in entries(item)] if is_record else members(item)
+    return own + [found for member in inner for found in descend(member, name, False)]
+
+
+def select(node, subject, root):
+    if isinstance(node, tree.Path):
+        return follow(node.steps, ([subject, Item(subject.field, ANY)], False, None), root)[:2]
+    if isinstance(node, tree.Literal):
+        value = node.value
+    elif isinstance(node, tree.Arithmetic):
+        left, right = (real(select(side, subject, root)[0])[0] for side in (node.left, node.right))
+        value = calculate(node.operator, bare(left), bare(right))
+    else:
+        value = holds(node, subject, root)
+    return [Item(NULL, value)], False
+
+
+def follow(steps, state, root):
+    for step in steps:
+        items, many = take_step(step, *state, root)
+        state = items if witnesses(items) else [*items, Item(NULL, ANY)], many, step
+    return state
+
+
+def take_step(step, items, many, after, root):
+    if isinstance(step, tree.Root):
+        return [root, Item(root.field, ANY)], False
+    common = unify([item.field for item in witnesses(items)])
+    if common is not None and not (isinstance(step, tree.Descent) and step.name):
+        items = [Item(common, item.value) if is_null(item.field) else item for item in items]
+    leaves = [leaf for item in items for leaf in opened(item)]
+    match step:
+        case tree.Name(name=name):
+            leaves = [leaf for leaf in leaves if common is not None or has_field(leaf.field, name)]
+            return [found for leaf in leaves for found in named(leaf, name)], many or any(
+                map(as_array, items)
+            )
+        case tree.Wildcard():
+            return [found for leaf in leaves for found in keyed(leaf, lambda _: True)], True
+        case tree.Keys(keys=keys):
+            regex = "|".join(key.written if isinstance(key, tree.Pattern) else key.name for key in keys)
+            return [found for leaf in leaves for found in keyed(leaf, re.compile(regex).fullmatch)], True
+        case tree.Descent(name=name):
+            return [found for item in items for found in descend(item, name)], True
+        case tree.Group(branches=paths):
+            return [
+                found for path in paths for found in follow(path.steps, (items, many, after), root)[0]
+            ], True
+        case tree.Predicate(condition=condition):
+            if not isinstance(after, tree.Slice | tree.Predicate):
+                items = [member for item in items for member in opened_once(item)]
+            kept = [item for item in real(items) if is_tested(item) and holds(condition, item, root)]
+            return kept + witnesses(items), True
+    return by_position(step, items, many, after)
+
+
+def opened_once(item):
+    holder = item if types.is_map(item.field) or is_null(item.field) else as_array(item)
+    return [item] if holder is None else members(holder)
+
+
+def is_tested(item):
+    options = types.branches(item.field) if types.is_union(item.field) else [item.field]
+    return item.value is not None or not all(pa.types.is_nested(option.type) for option in options)
+
+
+def integer(node):
+    return node and (-node.operand.value if isinstance(node, tree.Unary) else node.value)
+
+
+def by_position(step, items, many, after):
+    def pick(candidates, field):
+        values = real(candidates)
+        if isinstance(step, tree.Slice):
+            return values[integer(step.start) : integer(step.end)] + witnesses(candidates)
+        index = integer(step.index)
+        return [values[index] if -len(values) <= index < len(values) else Item(field, None)]
+
+    arrays = [item if is_null(item.field) else as_array(item) for item in items]
+    if isinstance(after, tree.Predicate) or not all(arrays):
+        return pick(items, witnesses(items)[0].field) + witnesses(items), isinstance(step, tree.Slice)
+    found = [member for array in witnesses(arrays) for member in members(array)]
+    for array in real(arrays):
+        found += pick(members(array), NULL if is_null(array.field) else types.member(array.field))
+    return found, many or isinstance(step, tree.Slice)
+
+
+def single_values(items):
+    for item in real(items):
+        if types.is_array(item.field):
+            yield from single_values(members(item))
+        elif types.is_union(item.field):
+            yield from [Item(NULL, None)] if item.value is None else single_values(own_branch(item))
+        else:
+            yield item
+
+
+def holds(node, subject, root):
+    if isinstance(node, tree.Unary):
+        return not holds(node.operand, subject, root)
+    if isinstance(node, tree.Logic):
+        return (all if node.operator == "&&" else any)(holds(each, subject, root) for each in node.operands)
+    if not isinstance(node, tree.Comparison):
+        values = [item.value for item in single_values(select(node, subject, root)[0])]
+        if isinstance(node, tree.Path):
+            return any(value is not None and value is not False for value in values)
+        return any(values)
+    sign, sides = node.operator, [select(side, subject, root)[0] for side in (node.left, node.right)]
+    for literal, other in zip((node.left, node.right), reversed(sides), strict=True):
+        if sign[0] in "=!" and isinstance(literal, tree.Literal) and literal.value is None:
+            return any((item.value is None) == (sign[0] == "=") for item in real(other))
+    lefts, rights = (
+        [item.value for item in single_values(side) if not pa.types.is_nested(item.field.type)]
+        for side in sides
+    )
+    return any(compare(sign, left, right) for left in lefts for right in rights)
+
+
+def compare(sign, left, right):
+    if sign[0] == "!":
+        return not compare("=" + sign[1:], left, right)
+    if left is None or right is None:
+        return sign[0] == "=" and left is right
+    both_text = isinstance(left, str) and isinstance(right, str)
+    if both_text and sign not in OPERATORS and len(sign) == 2:
+        left, right = left.lower(), right.lower()
+    if sign[0] in TEXT_OPERATORS:
+        return both_text and TEXT_OPERATORS[sign[0]](left, right)
+    if sign == "===" and any(isinstance(left, kind) != isinstance(right, kind) for kind in (str, bool)):
+        return False
+    if not both_text:
+        left, right = number(left), number(right)
+    return OPERATORS.get(sign, operator.eq)(left, right)
+
+
+def number(value):
+    return math.nan if isinstance(value, str) and not re.fullmatch(r"-?[0-9.]+", value) else float(value)
+
+
+def calculate(sign, left, right):
+    if left is None or right is None or (sign in "/%" and right == 0):
+        return None
+    operations = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+    left, right = (float(side) if isinstance(side, Decimal) else side for side in (left, right))
+    return operations.get(sign, math.fmod)(left, right)
