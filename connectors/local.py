@@ -80,7 +80,8 @@ def _inherit_access(source: str, target: str) -> None:
 def _rename_to_free_name(source: str, target: str) -> None:
     with _where_supported():
         os.link(source, target)  # unlike a rename, this fails if the target exists
-        return os.unlink(source)
+        os.unlink(source)
+        return
     # FAT and many network shares have no hard links. A lock on the folder keeps other runs out.
     with _opened(os.path.dirname(target)) as folder:
         fcntl.flock(folder, fcntl.LOCK_EX)

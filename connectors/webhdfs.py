@@ -16,7 +16,8 @@ from refold.errors import RunError
 from .remote import CONNECT_SECONDS
 from .web import TEMPORARY_STATUSES, as_os_errors, without_secrets
 
-_TRY_ELSEWHERE = {"StandbyException", "RetriableException"}
+# A standby may wrap its refusal in another exception, or look for a DataNode before it refuses.
+_TRY_ELSEWHERE = re.compile("StandbyException|RetriableException|Failed to find datanode")
 _ERROR_NUMBERS = {
     "AccessControlException": errno.EACCES,
     "AlreadyBeingCreatedException": errno.EEXIST,
@@ -73,8 +74,7 @@ class Client(hdfs.Client):  # type: ignore[misc]
             kind, message = remote["exception"], remote["message"] or remote["exception"]
         except (ValueError, LookupError, TypeError):
             raise _foreign_answer(response) from None
-        # A standby that is handed a token wraps its refusal in a SecurityException.
-        if kind in _TRY_ELSEWHERE or "StandbyException" in message:
+        if _TRY_ELSEWHERE.search(f"{kind} {message}"):
             raise requests.ConnectionError(message.splitlines()[0], request=response.request)
         raise _Refusal(_ERROR_NUMBERS.get(kind, errno.EIO), message.splitlines()[0])
 

@@ -125,12 +125,19 @@ def test_two_spellings_of_a_file_are_one():
     assert named.canonical("/a/../b") == Hdfs(scheme="webhdfs", authority="nn").canonical("/b")
 
 
-def test_a_standby_is_asked_only_once(hdfs_cluster, folder, serve):
+@pytest.mark.parametrize(
+    "standby",
+    [
+        {"exception": "StandbyException", "message": "Operation category READ is not supported"},
+        {"exception": "IOException", "message": "Failed to find datanode, suggest to check cluster health."},
+    ],
+)
+def test_a_standby_is_asked_only_once(hdfs_cluster, folder, serve, standby):
     def refuse(exchange):
         asked.append(exchange.path)
         exchange.send(403, json.dumps({"RemoteException": standby}).encode())
 
-    asked, standby = [], {"exception": "StandbyException", "message": "not supported in state standby"}
+    asked = []
     namenodes = [serve(refuse), f"127.0.0.1:{hdfs_cluster.port}"]
     pair = Hdfs(scheme="hdfs", authority="warehouse", namenodes=namenodes, retries=0)
     assert read(write(Location(pair, folder.path) / "file", b"data")) == b"data"
