@@ -142,7 +142,7 @@ class _Translator:
         if schema.get(WRAPPER):
             (wrapped,) = schema["fields"]
             return self._definition(wrapped["type"], place)
-        if kind in ("record", "error", "enum", "fixed") and "name" in schema:
+        if kind in ("record", "error", "enum", "fixed") and isinstance(schema.get("name"), str):
             if place.namespace and "." not in schema["name"]:
                 schema.setdefault("namespace", place.namespace)
             self.named[full_name(schema)] = schema

@@ -1,15 +1,19 @@
 """Random schemas and data, and the properties that the two lanes must have on them."""
 
 import struct
+from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow as pa
 
 from avpath import types
 from avpath.needs import EVERYTHING, prune
+from avpath.values import to_records
 from refold.errors import RunError
+from refold.formats.avro import codecs
 from refold.formats.avro.schema import to_avro
 from refold.formats.avro.varints import long_bytes
-from refold.formats.avro.writer import AvroOutput
+from refold.formats.contract import Split
 from support.avro_files import read_table, reader_of, record_bytes, save_blocks, write_table
 from support.files import decode_all
 
@@ -40,10 +44,11 @@ class Sample:
         self.rng = rng
         self.named = {}
         self.finished = []
+        self.values = 0
         self.schema = self._record(0, ())
 
     def blocks(self):
-        counts = [self.rng.choice([0, 1, 3, 20, 90]) for _ in range(self.rng.randint(1, 3))]
+        counts = [self.rng.choice([0, 1, 3, 9, 20]) for _ in range(self.rng.randint(1, 3))]
         return [(count, b"".join(self._value(self.schema, 0) for _ in range(count))) for count in counts]
 
     def _define(self, definition):
@@ -66,9 +71,11 @@ class Sample:
             return self._branch(depth, inside, guarded)
         branches = {}
         for _ in range(rng.choice([1, 1, 1, 2, 4])):
+            known = list(self.finished)
             branch = self._branch(depth, inside, guarded=True)
             key = branch if isinstance(branch, str) else branch.get("name", branch["type"])
-            branches.setdefault(key, branch)
+            if branches.setdefault(key, branch) is not branch:
+                self.finished = known
         union = list(branches.values())
         if "null" not in union and (rng.random() < 0.8 or branches.keys() & set(inside)):
             union.insert(rng.randint(0, len(union)), "null")
@@ -90,8 +97,10 @@ class Sample:
 
     def _value(self, schema, depth):
         rng = self.rng
+        self.values += 1
+        is_enough = depth > 4 or self.values > 600
         if isinstance(schema, list):
-            index = schema.index("null") if depth > 4 and "null" in schema else rng.randrange(len(schema))
+            index = schema.index("null") if is_enough and "null" in schema else rng.randrange(len(schema))
             return long_bytes(index) + self._value(schema[index], depth)
         if isinstance(schema, str):
             schema = self.named.get(schema, {"type": schema})
@@ -99,7 +108,7 @@ class Sample:
             return b"".join(self._value(field["type"], depth + 1) for field in schema["fields"])
         if schema["type"] not in ("array", "map"):
             return self._scalar(schema)
-        count = rng.choice([0, 1, 2, 3] if depth > 1 else [0, 1, 2, 3, 3, 3, 3, 70]) * (depth < 5)
+        count = rng.choice([0, 1, 2, 3] if depth > 1 else [0, 1, 2, 3, 3, 3, 3, 3, 3, 70]) * (not is_enough)
         parts = [schema["items"]] if schema["type"] == "array" else ["string", schema["values"]]
         members = b"".join(self._value(part, depth + 1) for _ in range(count) for part in parts)
         return long_bytes(count) + members + b"\0" if count else b"\0"
@@ -151,35 +160,47 @@ def damaged(rng, data):
     return bytes(data)
 
 
-def _outcome(path, needs, fast):
-    """The error, or else the bad records and the good ones, encoded so that NaNs compare equal."""
+def _attempt(decode, chunk):
     try:
-        reader = reader_of(path)
-        schema, decoded = prune(reader.infer(True).schema, needs), decode_all(reader, needs, fast)
+        return decode(chunk)
     except RunError as error:
         return str(error)
-    for part in decoded:
-        part.batch.validate(full=True)
-        assert part.batch.schema.equals(schema, check_metadata=True)
-    writer = AvroOutput(compression="none").bind(schema)
-    return [(part.span, list(part.unreadable), writer.encode(part.batch, False)) for part in decoded]
+
+
+def _assert_alike(library, fast):
+    if isinstance(library, str) or isinstance(fast, str):
+        assert fast == library
+        return
+    fast.batch.validate(full=True)
+    assert (fast.span, fast.unreadable) == (library.span, library.unreadable)
+    assert fast.batch.schema.equals(library.batch.schema, check_metadata=True)
+    # NaN, which damage can make, is the one value that does not equal itself.
+    assert fast.batch == library.batch or repr(to_records(fast.batch)) == repr(to_records(library.batch))
 
 
 def check_reading(rng, folder):
     """The lanes agree, whatever is pruned and however the bytes are damaged."""
-    sample, path = Sample(rng), folder / "sample.avro"
+    sample = Sample(rng)
     blocks = sample.blocks()
-    schema = reader_of(save_blocks(path, sample.schema, blocks)).infer(True).schema
-    for round in range(6):
-        if round > 1:
-            count, data = rng.choice(blocks)
-            save_blocks(path, sample.schema, [blocks[0], (count + (rng.random() < 0.1), damaged(rng, data))])
-        if round == 5:
-            path.write_bytes(damaged(rng, path.read_bytes()))
-        needs = random_needs(rng, schema) if round % 2 else EVERYTHING
-        outcome = _outcome(path, needs, fast=False)
-        assert round > 1 or not isinstance(outcome, str), outcome
-        assert _outcome(path, needs, fast=True) == outcome
+    path = save_blocks(folder / "sample.avro", sample.schema, blocks)
+    reader = reader_of(path)
+    inferred, [chunk] = reader.infer(True), reader.chunks(Split(reader.files[0]))
+    for needs in (EVERYTHING, random_needs(rng, inferred.schema)):
+        library, fast = (reader.decoder(inferred, needs, fast) for fast in (False, True))
+        sound = library(chunk)
+        assert sound.batch.schema.equals(prune(inferred.schema, needs), check_metadata=True)
+        _assert_alike(sound, fast(chunk))
+        for _ in range(15):
+            index = rng.randrange(len(blocks))
+            counts, contents = list(chunk.counts), list(chunk.contents)
+            counts[index] += rng.random() < 0.05
+            contents[index] = codecs.content("null", damaged(rng, blocks[index][1]))
+            changed = replace(chunk, counts=counts, contents=contents)
+            _assert_alike(_attempt(library, changed), _attempt(fast, changed))
+    write_table(path, read_table(path, fast=True), True, compression=rng.choice(codecs.CODECS[:4]))
+    path.write_bytes(damaged(rng, path.read_bytes()))
+    with suppress(RunError):
+        decode_all(reader_of(path), fast=True)
 
 
 def check_writing(rng, folder):

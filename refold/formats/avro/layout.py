@@ -1,6 +1,7 @@
 """How the values of an Arrow schema lie in Avro's binary encoding. Reader and writer both work from it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -114,8 +115,9 @@ def _kind(node: Node) -> str:
         return "array" if types.is_array(node.field) else "map"
     if types.is_enum(node.field):
         return "enum"
-    if "size" in attributes and avro_schema.scalar_type("fixed", attributes) == held:
-        return "fixed"
+    with suppress(ValueError):  # a record may have a `size` that means something else
+        if "size" in attributes and avro_schema.scalar_type("fixed", attributes) == held:
+            return "fixed"
     if pa.types.is_struct(held):
         if attributes.get("logicalType") == "duration":
             node.attributes = {}

@@ -20,6 +20,7 @@ _CHUNK_BYTES = 6 << 20
 _SMALL_CHUNK_BYTES = 16 << 10
 _CHUNK_VALUES = 4 << 20  # a null takes one byte in Avro, and a slot for each of its fields in Arrow
 _SAMPLE_CHUNKS = 32
+_SKIM_FROM_BYTES = 1 << 20
 
 
 class AvroInput(InputFormat):
@@ -56,14 +57,10 @@ class AvroReader(Reader[Chunk]):
         trails: set[Trail] = set()
         final = True
         for text, files in sharing.items():
-            root = layout(file_schema(files[0], text))
-            if not _is_recursive(root):
+            if not _is_recursive(layout(file_schema(files[0], text))):
                 continue
             chunks = (chunk for file in files for chunk in self.chunks(Split(file), small=not full))
-            for chunk in chunks if full else islice(chunks, _SAMPLE_CHUNKS):
-                trails |= structure.check(root, chunk, blocks_of(chunk, chunk.expand()))
-                if len(trails) > MAX_FIELDS:
-                    raise RunError(f"{chunk.file}: there are more fields than the limit of {MAX_FIELDS:,}")
+            trails |= _trails_in(chunks if full else islice(chunks, _SAMPLE_CHUNKS), may_compile=full)
             final &= next(chunks, None) is None
         return frozenset(trails), final
 
@@ -87,6 +84,25 @@ class AvroReader(Reader[Chunk]):
 
 def _is_recursive(root: Node) -> bool:
     return any(node.target for node in root.walk())
+
+
+def _trails_in(chunks: Iterator[Chunk], may_compile: bool) -> Trails:
+    """Once much has been read, the fast lane passes over the chunks that go no deeper than earlier ones."""
+    trails: Trails = frozenset()
+    root, skimmer, seen = None, None, 0
+    for chunk in chunks:
+        expanded = chunk.expand()
+        root = root or layout(file_schema(chunk.file, chunk.header.schema, trails), pa.schema([]))
+        if may_compile and seen > _SKIM_FROM_BYTES:
+            from refold.formats.avro.fast_reading import FastDecoder
+
+            skimmer = skimmer or FastDecoder(root)
+            if skimmer.decode(chunk, expanded) is not None:
+                continue
+        seen += expanded.size
+        if deeper := structure.check(root, chunk, blocks_of(chunk, expanded)):
+            trails, root, skimmer = trails | deeper, None, None
+    return trails
 
 
 def _unrolled(declared: pa.Schema, trails: Trails) -> pa.Schema:

@@ -95,7 +95,7 @@ def _signature(node: Node, shapes: dict[Node, int]) -> str:
 
 def _wanted_name(node: Node) -> str:
     if "name" in node.attributes:
-        return full_name(node.attributes)
+        return ".".join(map(_legal, full_name(node.attributes).split(".")))
     name = _legal(node.path.replace("[*]", "").rpartition(".")[2] or "Record")
     return name + "_" if name in _RESERVED else name
 
@@ -106,8 +106,9 @@ class _Namer:
     def __init__(self, root: Node) -> None:
         named = [node for node in root.walk() if node.kind in _NAMED]
         self.shapes = _shapes(named)
-        self.given = {full_name(node.attributes) for node in named if "name" in node.attributes}
-        self.taken: set[str] = set()
+        # A name that a type brought along is kept for the first shape that has it.
+        self.unclaimed = {_wanted_name(node) for node in named if "name" in node.attributes}
+        self.taken = set(self.unclaimed)
         self.names: dict[int, str] = {}
 
     def spell(self, node: Node, namespace: str) -> Any:
@@ -121,14 +122,14 @@ class _Namer:
         wanted = _wanted_name(node)
         if known or "name" not in node.attributes:
             wanted = full_name({"name": wanted}, enclosing)
-        is_own = "name" in node.attributes and not known and wanted not in self.taken
-        name = self.names[self.shapes[node]] = wanted if is_own else self._unused(wanted)
-        self.taken.add(name)
+        is_own = "name" in node.attributes and not known and wanted in self.unclaimed
+        name = self.names[self.shapes[node]] = wanted if is_own else self._new_name(wanted)
+        self.unclaimed.discard(name)
         namespace, _, short = name.rpartition(".")
         definition = _definition(node, lambda child: self.spell(child, namespace))
         if not is_own:
             definition.pop("aliases", None)
-        if not (is_own and "." in definition["name"]):
+        if not ("." in name and definition.get("name") == name):
             definition.pop("namespace", None)
             definition["name"] = short
             if namespace != enclosing:
@@ -137,8 +138,10 @@ class _Namer:
             key: definition[key] for key in ("type", "name", "namespace") if key in definition
         } | definition
 
-    def _unused(self, name: str) -> str:
-        return _unused(name, self.taken | self.given)
+    def _new_name(self, wanted: str) -> str:
+        name = _unused(wanted, self.taken)
+        self.taken.add(name)
+        return name
 
     def _distinct(self, spelled: Any, namespace: str) -> Any:
         """Wraps in a record each branch whose type its union has already, such as a date after an int."""
@@ -156,8 +159,7 @@ class _Namer:
         return branches
 
     def _wrapped(self, branch: Any, namespace: str) -> dict[str, Any]:
-        name = self._unused(full_name({"name": "Branch"}, namespace))
-        self.taken.add(name)
+        name = self._new_name(full_name({"name": "Branch"}, namespace))
         return {"type": "record", "name": name, WRAPPER: True, "fields": [{"name": "value", "type": branch}]}
 
 
