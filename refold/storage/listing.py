@@ -24,11 +24,12 @@ def find_files(
     parameters, as_of = used_in(location.path, parameters), as_of or date.today()
     if any(map(is_staging, location.path.split("/"))):
         raise RunError(f"{location} is the unfinished work of a run, and cannot be read")
+    misses: list[str] = []
     with location.explaining("read"):
         if location.connector.scheme in WEB_SCHEMES:
-            files, misses = list(_try_each_url(location, parameters, as_of)), []
+            files = list(_try_each_url(location, parameters, as_of))
         elif not parameters and (entry := location.stat()) and not entry.is_folder:
-            files, misses = [File(location, entry.size, entry.modified)], []
+            files = [File(location, entry.size, entry.modified)]
             if is_part(location.name):
                 _Search(_pattern(location, parameters, as_of)).refuse_half_committed(files)
         else:

@@ -106,10 +106,10 @@ def test_a_killed_run(tmp_path, layouts):
     assert {kill_at(change, root / str(change), layouts) for change in changes} == {"old", "new"}
 
 
-@pytest.mark.parametrize("run", ["append", "folder"])
-def test_a_killed_run_on_hdfs(hdfs, run):
-    changes = some_changes(hdfs / "count", RUNS[run], 3)
-    assert {kill_at(change, hdfs / str(change), RUNS[run]) for change in changes} == {"old", "new"}
+def test_a_killed_run_on_hdfs(hdfs, tmp_path):
+    layouts = {"a": {"mode": "overwrite"}, "b.jsonl": {"mode": "append"}}
+    changes = some_changes(local(tmp_path), layouts, 4)[1:-1]
+    assert {kill_at(change, hdfs / str(change), layouts) for change in changes} == {"old", "new"}
 
 
 def test_one_commit_across_two_connectors(tmp_path, hdfs):

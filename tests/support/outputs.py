@@ -22,7 +22,13 @@ SCHEMA = pa.schema([("run", pa.string()), ("key", pa.string()), ("n", pa.int64()
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["pytest", "refold.formats.json.writer", "refold.output.transaction", "refold.output.partitions"]
+    [
+        "pytest",
+        "refold.formats.json.writer",
+        "refold.output.transaction",
+        "refold.output.partitions",
+        "refold.connectors.webhdfs",
+    ]
 )
 
 
