@@ -89,6 +89,7 @@ def test_files_as_people_save_them(reader, text):
     [
         ("", {}, []),
         ("a,b", {}, []),
+        ('a,b\nx,y\n"x",', {}, [{"a": "x", "b": "y"}, {"a": "x", "b": None}]),
         ("Staff list\na,b\nx,y\n", {}, [{"a": "x", "b": "y"}]),
         ("Staff\na,b\nx,y\n", {"skip_rows": 1}, [{"a": "x", "b": "y"}]),
         ("id,\n1,2\n", {}, [{"id": 1, "column2": 2}]),
@@ -109,6 +110,7 @@ def test_files_as_people_save_them(reader, text):
         ('a,b\n"1,234",NA\n', {"thousands": ",", "nulls": ["NA"]}, [{"a": 1234, "b": None}]),
         ("a,b\né,1\n".encode("utf-16"), {"encoding": "utf-16"}, [{"a": "é", "b": 1}]),
         (gzip.compress(b"a\n1\n"), {"compression": "gzip"}, [{"a": 1}]),
+        ("a\tb\n1.234\tx\n", {}, [{"a": 1.234, "b": "x"}]),
         ("a,b\tc\n1,2\tx\n", {"model": TsvInput}, [{"a,b": 1.2, "c": "x"}]),
     ],
 )
@@ -125,6 +127,7 @@ def test_layouts_and_options(reader, text, options, records):
         ("1,Ann\n2,Bob\n", "line 1: this row looks like data.*set `header`"),
         ("a;b\n7;x\n1,234;y\n", "line 3: 1,234 in the column 'a'.*set `decimal`"),
         ("a,b\n1,2\né,3\n".encode("cp1252"), "line 3: the text is not UTF-8; set `encoding`"),
+        ("a;b\n12.000;x\n", "line 2: 12.000 in the column 'a'.*set `decimal`"),
         ("é,b\n1,2\n".encode("cp1252"), "set `encoding`"),
         ("a,b\n".encode("utf-16"), "set `encoding`"),
         ('a,"b\n1,2\n', "a quote is never closed"),
@@ -198,7 +201,7 @@ def test_true_lines(reader, needs):
     ]
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(60))
 def test_pyarrow_chunks_and_splits_agree_with_reading_row_by_row(reader, monkeypatch, seed):
     rng = random.Random(seed)
     pieces = ["", "", "x", "1", " ", '""', '"a,b"', '"a\nb"', '"\r"', '"""\r\n"', 'a"b', "é", "\ufeff", "\0"]

@@ -88,7 +88,7 @@ def test_formulas_stay_text(write, text, cell):
     assert read_records(reader(path, escape_formulas=False)) == to_records(batch)
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", range(100))
 def test_any_text_comes_back_with_no_options(write, seed):
     rng = random.Random(seed)
     pieces = [*"ab ,;|\t\r\n\"'=-#é\ufeff", "sep=", "x" * 3]

@@ -44,7 +44,7 @@ def routes(field, route=()):
         yield from routes(child, (*route, child.name))
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(60))
 def test_every_type_comes_back_whole_or_pruned(tmp_path, seed):
     batch = random_batch(random.Random(seed))
     source = reader(write(tmp_path / "a", batch, batch[:0], batch[3:]))

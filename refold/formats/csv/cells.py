@@ -71,9 +71,11 @@ def _by_pyarrow(chunk: Chunk, wanted: Sequence[str]) -> Cells | None:
 
 def _parse(chunk: Chunk, wanted: Sequence[str]) -> dict[str, pa.StringArray]:
     dialect = chunk.layout.dialect
+    # With no line end after it, pyarrow takes an empty last cell for a quoted one.
+    text = chunk.text if chunk.text.endswith((b"\n", b"\r")) else chunk.text + b"\n"
     table = csv.read_csv(
-        pa.py_buffer(chunk.text),
-        csv.ReadOptions(column_names=chunk.layout.names, use_threads=False, block_size=len(chunk.text) + 1),
+        pa.py_buffer(text),
+        csv.ReadOptions(column_names=chunk.layout.names, use_threads=False, block_size=len(text)),
         csv.ParseOptions(
             delimiter=dialect.delimiter,
             quote_char=dialect.quote if dialect.has_quotes(chunk.text) else False,
@@ -102,7 +104,7 @@ def _without_blank_rows(chunk: Chunk, columns: dict[str, pa.StringArray]) -> Cel
     first, others = columns[name], [column for other, column in columns.items() if other != name]
     lines = np.arange(len(first))
     if len(first) != chunk.lines:
-        breaks = sum(map(_line_breaks, columns.values()), np.zeros(len(first), np.int64))
+        breaks = np.sum([_line_breaks(column) for column in columns.values()], axis=0)
         lines += np.cumsum(breaks) - breaks
     rest_empty = reduce(pc.and_, (column.is_null() for column in others), pa.repeat(True, len(first)))
     kept = pc.invert(pc.and_(rest_empty, first.is_null()))

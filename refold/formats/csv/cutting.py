@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from refold.errors import RunError
 from refold.formats.csv.dialect import Dialect, count_line_ends
 from refold.formats.csv.layout import TOP_ROWS, Layout
@@ -11,7 +13,6 @@ from refold.limits import MAX_RECORD_BYTES
 from refold.storage.location import File
 
 _TOP_BYTES = 1 << 14
-_READ_BYTES = 1 << 16  # to begin with, so that a small file costs little
 
 
 class Chunk(NamedTuple):
@@ -25,15 +26,10 @@ class Chunk(NamedTuple):
     size: int
 
 
-def read(stream: TextStream, size: int) -> bytes:
+def read(stream: TextStream, size: int) -> memoryview:
     """Fewer bytes than `size` only at the end of the text."""
-    start = _read_once(stream, min(size, _READ_BYTES))
-    return start + _read_once(stream, size - len(start)) if len(start) == _READ_BYTES else start
-
-
-def _read_once(stream: TextStream, size: int) -> bytes:
-    buffer = memoryview(bytearray(size))
-    return bytes(buffer[: stream.fill(buffer)])
+    buffer = np.empty(size, np.uint8).data
+    return buffer[: stream.fill(buffer)]
 
 
 def read_top(file: File, stream: TextStream, skipped_lines: int) -> tuple[bytes, bytes]:
@@ -51,7 +47,7 @@ def read_top(file: File, stream: TextStream, skipped_lines: int) -> tuple[bytes,
 
 
 def whole_records(
-    file: File, dialect: Dialect, text: bytes, more: Callable[[int], bytes], size: int
+    file: File, dialect: Dialect, text: bytes, more: Callable[[int], memoryview], size: int
 ) -> Iterator[tuple[bytes, bool, int]]:
     """`text` and what follows in pieces, each with whether it is regular and how much was read past it."""
     while True:

@@ -18,7 +18,7 @@ from refold.formats.csv.options import CsvOptions
 from refold.schemas.conforming import aliases, conformer, filler
 from refold.schemas.nesting import record_batch, rows_where
 
-DOUBTFUL = "may be a fraction or thousands; set `decimal` to ',' or `thousands` to ','"
+DOUBTFUL = "may be a fraction or thousands; set `decimal` or `thousands` to its mark"
 
 
 class Decoder(ABC):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -71,7 +72,7 @@ class Dialect:
             start += len(source)
             start += 2 if text.startswith(b"\r\n", start) else 1
             yield Row(line, min(start, len(text)), source, cells, quoted, flaw)
-            line += count_line_ends(source) + 1
+            line += 1 + (len(LINE_END.findall(source)) if any(quoted) else 0)
 
     def _bare(self, cell: bytes) -> bytes | None:
         return (cell.lstrip(b" ") if self.padded else cell) or None
@@ -96,8 +97,12 @@ class Dialect:
 
 
 def count_line_ends(text: bytes) -> int:
-    returns = text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0
-    return text.count(b"\n") + returns
+    codes = np.frombuffer(text, np.uint8)
+    feeds = codes == ord("\n")
+    if b"\r" not in text:
+        return int(np.count_nonzero(feeds))
+    returns = codes == ord("\r")
+    return int(np.count_nonzero(feeds | returns) - np.count_nonzero(returns[:-1] & feeds[1:]))
 
 
 def matches(single: pa.Array, pattern: str) -> bool:

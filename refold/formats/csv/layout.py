@@ -146,7 +146,10 @@ def _notation(options: CsvOptions, dialect: Dialect, rows: list[Row]) -> Notatio
     columns = ([cell for cell in column if cell] for column in zip(*table, strict=True))
     cells = (cell for column in columns if all(map(is_number, column)) for cell in column)
     marks = {(sure[1] or sure[2]).decode() for sure in map(_SURE_FRACTION.fullmatch, cells) if sure}
-    return Notation(marks.pop() if len(marks) == 1 else None)
+    if len(marks) == 1:
+        return Notation(marks.pop())
+    # Semicolons are the custom of the countries that group thousands with a point.
+    return Notation(None, doubted=",." if dialect.delimiter == ";" else ",")
 
 
 def _written_names(header: Row, options: CsvOptions) -> list[str]:

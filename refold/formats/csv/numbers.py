@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from avpath.functions.buffers import text_bytes
 from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
 from refold.formats.csv.dialect import matches
 
@@ -24,6 +25,7 @@ class Notation(NamedTuple):
 
     decimal: str | None = "."  # None if its first rows do not tell
     thousands: str | None = None
+    doubted: str = ""  # the marks that may then be either
 
     def plain(self, cells: pa.StringArray) -> pa.StringArray:
         """The cells with a decimal point and no grouping. What is no number in this notation stays none."""
@@ -39,9 +41,10 @@ class Notation(NamedTuple):
 
     def doubtful(self, cells: pa.StringArray) -> pa.BooleanArray:
         """The cells like `1,234`, if nothing tells whether that is a fraction."""
-        if self.decimal or not pc.match_substring(cells, ",").true_count:
+        if not any(ord(mark) in text_bytes(cells)[0] for mark in self.doubted):
             return pa.repeat(False, len(cells))
-        return pc.match_substring_regex(cells, r"^-?[1-9]\d{0,2},\d{3}$").fill_null(False)
+        pattern = rf"^-?[1-9]\d{{0,2}}[{self.doubted}]\d{{3}}$"
+        return pc.match_substring_regex(cells, pattern).fill_null(False)
 
 
 class Profile(NamedTuple):

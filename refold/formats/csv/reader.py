@@ -155,8 +155,8 @@ def _sample(chunks: Iterator[Chunk]) -> tuple[list[Chunk], bool]:
     return sample, True
 
 
-def _limited(stream: TextStream, left: int | None) -> Callable[[int], bytes]:
-    def more(size: int) -> bytes:
+def _limited(stream: TextStream, left: int | None) -> Callable[[int], memoryview]:
+    def more(size: int) -> memoryview:
         nonlocal left
         text = read(stream, size if left is None else min(size, left))
         if left is not None:

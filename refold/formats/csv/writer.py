@@ -1,14 +1,16 @@
 """CSV and TSV output."""
 
 import shutil
-from typing import BinaryIO, ClassVar
+from typing import BinaryIO, ClassVar, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
+from avpath.columns import Mask, to_mask
 from avpath.errors import BadValuesError
-from avpath.functions.buffers import text_bytes
+from avpath.functions.buffers import present, text_bytes
 from avpath.printing import scalar_text
 from refold.errors import RunError
 from refold.formats.contract import FileWriter, Split, Writer
@@ -21,7 +23,7 @@ from refold.formats.csv.titles import is_figure
 from refold.formats.text import TextOutput
 from refold.storage.location import File
 
-Piece = bytes | pa.Buffer
+Piece: TypeAlias = bytes | pa.Buffer
 
 _EMPTY_TEXT = '""'
 
@@ -81,7 +83,7 @@ class CsvWriter(Writer[Piece]):
             return _quoted(texts, _needs_quotes(texts, options.delimiter))
         # Alone on its line, a cell must not look like several cells or like a blank row.
         blank = pc.equal(pc.ascii_trim_whitespace(texts), "")
-        return _quoted(texts, pc.or_(_needs_quotes(texts, options.delimiter + DELIMITERS), blank))
+        return _quoted(texts, _needs_quotes(texts, options.delimiter + DELIMITERS) | to_mask(blank))
 
     def _header(self) -> Piece:
         names = pa.array(self.schema.names, pa.string())
@@ -89,7 +91,7 @@ class CsvWriter(Writer[Piece]):
             names = formulas.escape(names)
         misread = [name != name.strip() or name.startswith(("\ufeff", "sep=")) for name in self.schema.names]
         misread[0] |= is_figure(self.schema.names[0].encode())
-        names = _quoted(names, pc.or_(_needs_quotes(names, self.options.delimiter + DELIMITERS), misread))
+        names = _quoted(names, _needs_quotes(names, self.options.delimiter + DELIMITERS) | misread)
         return (self.options.delimiter.join(names.to_pylist()) + "\n").encode()
 
     def _lines(self, cells: list[pa.StringArray]) -> Piece:
@@ -145,17 +147,16 @@ class _Lines(FileWriter[Piece]):
         """Nothing marks the end of a CSV file."""
 
 
-def _needs_quotes(texts: pa.StringArray, delimiters: str) -> pa.BooleanArray:
-    everything = text_bytes(texts)[0].tobytes()
-    needed = pc.equal(pc.binary_length(texts), 0)
-    for sign in set(delimiters + '"\r\n'):
-        if sign.encode() in everything:
-            needed = pc.or_(needed, pc.match_substring(texts, sign))
-    return needed
+def _needs_quotes(texts: pa.StringArray, delimiters: str) -> Mask:
+    characters, offsets = text_bytes(texts)
+    needed: Mask = offsets[1:] == offsets[:-1]
+    for sign in set(f'{delimiters}"\r\n'.encode()):
+        needed[np.searchsorted(offsets, np.flatnonzero(characters == sign), "right") - 1] = True
+    return needed & present(texts)
 
 
-def _quoted(texts: pa.StringArray, needed: pa.BooleanArray) -> pa.StringArray:
-    if not needed.true_count:
+def _quoted(texts: pa.StringArray, needed: Mask) -> pa.StringArray:
+    if not needed.any():
         return texts
-    doubled = pc.replace_substring(texts, '"', '""')
-    return pc.if_else(needed, pc.binary_join_element_wise('"', doubled, '"', ""), texts)
+    doubled = pc.replace_substring(texts.filter(needed), '"', '""')
+    return pc.replace_with_mask(texts, needed, pc.binary_join_element_wise('"', doubled, '"', ""))

@@ -24,12 +24,12 @@ def stored_schema(schema: pa.Schema) -> pa.Schema:
 
 def details_entry(stored: pa.Schema) -> dict[bytes, bytes]:
     """The footer entry that keeps the metadata of every field."""
-    entries = [
-        [_place(field, route), {key.decode(): value.decode() for key, value in field.metadata.items()}]
+    entries = {
+        _place(field, route): {key.decode(): value.decode() for key, value in field.metadata.items()}
         for route, field in walk(types.root_field(stored))
         if field.metadata
-    ]
-    return {DETAILS_KEY: json.dumps(dict(entries)).encode()} if entries else {}
+    }
+    return {DETAILS_KEY: json.dumps(entries).encode()} if entries else {}
 
 
 def detailed_schema(plain: pa.Schema, footer: dict[bytes, bytes]) -> pa.Schema:
