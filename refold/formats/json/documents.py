@@ -1,25 +1,24 @@
 """Cutting JSON that is laid out freely: arrays of records, pretty-printed objects, records below a path.
 
-Only brackets, commas and quotes are looked at here. The decoder checks each record's own text.
+The text around the records is checked here, and each record's own text by the decoder.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from avpath.errors import did_you_mean
 from refold import limits
 from refold.errors import RunError
+from refold.formats.json.brackets import member_ends, object_ends
 from refold.formats.json.parsing import MalformedError, parse_value
 from refold.formats.json.window import NEWLINE, Bytes, Chunk, Offsets, Window
 
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _CLOSING = {b"[": b"]", b"{": b"}"}
-_QUOTE, _BACKSLASH, _COMMA = b'"\\,'
 _FIRST_LOOK = 4 << 10
 
 
@@ -94,17 +93,10 @@ class Documents:
 
     def _objects(self) -> Iterator[None]:
         """Top-level objects, one after another."""
-        window = self.window
         while self._peek():
-            places, codes, depths = _structure(window.text[window.at : window.end])
-            # A stray closing bracket ends a bad record, and the count goes on from there.
-            outside = depths <= np.minimum.accumulate(np.minimum(depths, 0))
-            ends = places[outside & (codes != _COMMA)] + window.at + 1
-            if len(ends):
-                self._gather(np.append(window.at, ends[:-1]), ends)
-                window.at = int(ends[-1])
-            if self._peek() and not (len(ends) and window.exhausted):
-                self._read_on()
+            ends = self._find(object_ends, self.window.capacity)
+            starts, self.window.at = np.append(self.window.at, ends[:-1]), int(ends[-1])
+            self._gather(starts, ends)
             yield
 
     def _members(self) -> Iterator[None]:
@@ -119,28 +111,25 @@ class Documents:
 
     def _runs(self) -> Iterator[tuple[Offsets, Offsets]]:
         """The members of the array or object that opens here, as many at a time as are in memory."""
-        look = _FIRST_LOOK
+        look = min(_FIRST_LOOK, self.window.capacity)
         for _ in self._members():
-            ends = self._member_ends(look)
+            ends = self._find(member_ends, look)
             starts = np.append(self.window.at, ends[:-1] + 1)
             self.window.at = int(ends[-1])
-            look = min(look * 8, limits.MAX_RECORD_BYTES)
+            look = min(look * 8, self.window.capacity)
             yield starts, ends
 
     def _single(self) -> tuple[Offsets, Offsets]:
-        ends = self._member_ends(_FIRST_LOOK)[:1]
+        ends = self._find(member_ends, _FIRST_LOOK)[:1]
         start, self.window.at = self.window.at, int(ends[0])
         return np.array([start]), ends
 
-    def _member_ends(self, look: int) -> Offsets:
-        """Where the next members end, at least one: at a comma or at the bracket that closes them."""
+    def _find(self, find_ends: Callable[[Bytes], Offsets], look: int) -> Offsets:
+        """At least one end, in the next `look` bytes or as far on as it takes."""
         window = self.window
         while True:
             stop = min(window.at + look, window.end)
-            places, codes, depths = _structure(window.text[window.at : stop])
-            inside = np.minimum.accumulate(depths) >= 0
-            ends = np.append(places[inside & (depths == 0) & (codes == _COMMA)], places[~inside][:1])
-            if len(ends):
+            if len(ends := find_ends(window.text[window.at : stop])):
                 return ends + window.at
             if stop == window.end:
                 self._read_on()
@@ -207,6 +196,8 @@ class Documents:
     def _gather(self, starts: Offsets, ends: Offsets) -> None:
         self.starts.append(starts)
         self.ends.append(ends)
+        if ends[-1] - self.starts[0][0] >= self.window.capacity // 2:
+            self._close_chunk()
 
     def _close_chunk(self) -> None:
         if self.starts:
@@ -222,27 +213,3 @@ class Documents:
 
 def _count_lines(text: Bytes) -> int:
     return int(np.count_nonzero(text == NEWLINE))
-
-
-def _structure(text: Bytes) -> tuple[Offsets, Bytes, NDArray[np.int32]]:
-    """The brackets and commas outside strings: their places, their bytes and the depth after each."""
-    folded = text | 0x20  # a square bracket becomes a curly one
-    marks = (folded == ord("{")) | (folded == ord("}")) | (text == _COMMA) | (text == _QUOTE)
-    marks[_escaped(text)] = False
-    places = np.flatnonzero(marks)
-    codes = text[places]
-    quotes = codes == _QUOTE
-    outside = np.flatnonzero(~(np.logical_xor.accumulate(quotes) | quotes))
-    places, codes = places[outside], codes[outside]
-    folded = codes | 0x20
-    steps = (folded == ord("{")).view(np.int8) - (folded == ord("}")).view(np.int8)
-    return places, codes, np.cumsum(steps, dtype=np.int32)
-
-
-def _escaped(text: Bytes) -> Offsets:
-    """The places that follow an odd number of backslashes."""
-    places = np.flatnonzero(text[:-1] == _BACKSLASH)
-    starts_run = np.diff(places, prepend=-2) > 1
-    run_starts = np.maximum.accumulate(np.where(starts_run, places, 0))
-    escaped: Offsets = places[(places - run_starts) % 2 == 0] + 1
-    return escaped

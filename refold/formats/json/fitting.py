@@ -12,12 +12,15 @@ from avpath import types
 from avpath.errors import BadValuesError
 from avpath.needs import EVERYTHING, Needs, below
 from avpath.values import from_python, to_python
-from refold.formats.json.shapes import EXACT_IN_DOUBLE, LONGS
+from refold.formats.json.parsing import TOO_LONG
+from refold.formats.json.shapes import EXACT_IN_DOUBLE, LONGS, MAX_DIGITS, Flaw
 from refold.formats.json.spellings import NOT_FINITE, is_spelled, read_spelled
 from refold.schemas.conforming import choices
 from refold.schemas.defaults import default_value
 
 Fit = Callable[[Any], Any]
+
+_TOO_LARGE = 10**MAX_DIGITS
 
 
 def takes_objects(field: pa.Field) -> bool:
@@ -45,7 +48,7 @@ def fitter(field: pa.Field, needs: Needs, declared: bool) -> Fit:
             return objects[0][1](value) if len(objects) == 1 else _first_that_fits(objects, value)
         if type(value) is list:
             return list(map(arrays[0], value)) if arrays else value
-        return scalar(value)
+        return Flaw(TOO_LONG) if type(value) is int and abs(value) >= _TOO_LARGE else scalar(value)
 
     return fit
 

@@ -114,5 +114,5 @@ class Survey:
 
 
 def _check(checker: "FastReader", chunk: Chunk) -> tuple[Spans, Offsets]:
-    spans = chunk.spans()
+    spans = checker.spans(chunk)
     return spans, checker.declined(chunk, spans)

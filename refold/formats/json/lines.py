@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from refold.formats.json.window import NEWLINE, Bytes, Chunk, Offsets, Window
+from refold.formats.json.window import NEWLINE, Chunk, Offsets, Window
 
 _HEAD_BYTES = 64 << 10
 _LONGEST_FIRST_LINE = 4 << 20
@@ -25,7 +25,10 @@ class Lines(Chunk):
     unit = "line"
 
     def spans(self) -> tuple[Offsets, Offsets]:
-        ends = np.flatnonzero(self.text[self.start : self.end] == NEWLINE) + self.start
+        return self.between(np.flatnonzero(self.text[self.start : self.end] == NEWLINE) + self.start)
+
+    def between(self, newlines: Offsets) -> tuple[Offsets, Offsets]:
+        ends = newlines
         if self.text[self.end - 1] != NEWLINE:
             ends = np.append(ends, self.end)
         return np.append(self.start, ends[:-1] + 1), ends
@@ -34,15 +37,17 @@ class Lines(Chunk):
 def cut_lines(window: Window, limit: int | None = None) -> Iterator[Lines]:
     """The lines that start within the first `limit` bytes of the stream."""
     while limit is None or window.start + window.at < limit:
-        end = window.end if window.exhausted else _after_last_newline(window.text, window.at, window.end)
-        if limit is not None and limit - window.start < end:
-            end = _after_newline(window, limit - window.start - 1) or end
+        # Aim for the end of the line that holds the last byte wanted.
+        wanted = window.capacity if limit is None else min(window.capacity, limit - window.start - window.at)
+        end = _after_newline(window, window.at + wanted - 1)
+        if end is None:
+            end = window.end if window.exhausted else _after_last_newline(window)
         if end > window.at:
-            yield Lines(window.text, window.stream.progress(window.end - end), window.at, end)
-            window.at = end
-        if window.exhausted:
+            start, window.at = window.at, end
+            yield Lines(window.text, window.stream.progress(window.end - end), start, end)
+        elif window.exhausted:
             return
-        if limit is None or window.start + window.at < limit:
+        else:
             window.refill()
 
 
@@ -62,11 +67,14 @@ def holds_lines(window: Window) -> bool:
     *lines, rest = head.split(b"\n", _LINES_TRIED)
     if is_whole and not lines:
         return not _is_sequence(rest, is_whole)
-    valid = [line.startswith(b"{") and _is_value(line) for line in lines if line.strip()]
-    if valid and all(valid):
+    lines = [line for line in lines if line.strip()]
+    if lines and all(map(_is_value, lines)):
         return True
+    if _is_sequence(head, is_whole):
+        return False
     # Text that is damaged either way holds lines if some line is a record.
-    return not _is_sequence(head, is_whole) and (any(valid) or (len(valid) == 1 and not rest.strip()))
+    is_one_line = len(lines) == 1 and not rest.strip()
+    return is_one_line or any(line.startswith(b"{") and _is_value(line) for line in lines)
 
 
 def _head(window: Window) -> tuple[bytes, bool]:
@@ -102,10 +110,10 @@ def _after_newline(window: Window, start: int) -> int | None:
     return found.end() if found else None
 
 
-def _after_last_newline(text: Bytes, start: int, end: int) -> int:
-    step = 16 << 10
-    for stop in range(end, start, -step):
-        first = max(stop - step, start)
-        if (found := text[first:stop].tobytes().rfind(b"\n")) >= 0:
+def _after_last_newline(window: Window) -> int:
+    step = 4 << 10
+    for stop in range(window.end, window.at, -step):
+        first = max(stop - step, window.at)
+        if (found := window.text[first:stop].tobytes().rfind(b"\n")) >= 0:
             return first + found + 1
-    return start
+    return window.at

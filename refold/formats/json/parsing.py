@@ -1,6 +1,5 @@
 """One record's text as Python values, with nothing rounded and no repeated key passed over."""
 
-import codecs
 import json
 import re
 from decimal import Context, Decimal, InvalidOperation
@@ -13,7 +12,7 @@ from refold.formats.json.shapes import MAX_DIGITS, Flaw, fits_a_decimal
 
 NOT_UTF8 = "the text is not UTF-8; set `encoding`, such as cp1252 or utf-16"
 _TOO_DEEP = f"the record is nested more than {limits.MAX_NESTING} deep"
-_TOO_LONG = f"a number has more than {MAX_DIGITS} digits"
+TOO_LONG = f"a number has more than {MAX_DIGITS} digits"
 _LIBRARY_MESSAGE = re.compile(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?", re.DOTALL)
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
@@ -34,13 +33,13 @@ def _fraction(text: str) -> float | Decimal | Flaw:
     try:
         exact = Decimal(text)
     except InvalidOperation:  # an exponent of twenty digits
-        return Flaw(_TOO_LONG)
+        return Flaw(TOO_LONG)
     if Decimal(repr(double)) == exact:
         return double
     if abs(exact.adjusted()) > MAX_DIGITS:
-        return Flaw(_TOO_LONG)
+        return Flaw(TOO_LONG)
     exact = exact.normalize(Context(prec=len(text)))
-    return exact if fits_a_decimal(exact) else Flaw(_TOO_LONG)
+    return exact if fits_a_decimal(exact) else Flaw(TOO_LONG)
 
 
 _decoder = msgspec.json.Decoder(float_hook=_fraction)
@@ -53,14 +52,13 @@ def parse_value(text: bytes) -> Any:
     except RecursionError:
         raise MalformedError(_TOO_DEEP) from None
     except msgspec.ValidationError:
-        raise MalformedError(_TOO_LONG) from None
+        raise MalformedError(TOO_LONG) from None
     except msgspec.DecodeError as error:
         raise _explained(error, text) from None
 
 
 def parse_record(text: bytes) -> dict[str, Any]:
     """A value that cannot be held is a `Flaw`, which makes the record bad only if a step needs it."""
-    text = text.removeprefix(codecs.BOM_UTF8)  # files joined end to end keep theirs
     record = parse_value(text)
     if not isinstance(record, dict):
         kind = _KINDS.get(type(record), "a number")
@@ -77,11 +75,9 @@ def parse_record(text: bytes) -> dict[str, Any]:
 
 
 def find_flaw(value: Any, path: str = "") -> str | None:
-    """The place and reason of the first value that no schema could hold."""
+    """The place and reason of the first `Flaw`."""
     if isinstance(value, Flaw):
         return f"{path}: {value.reason}"
-    if isinstance(value, int) and abs(value) >= 10**MAX_DIGITS:
-        return f"{path}: {_TOO_LONG}"
     if isinstance(value, dict):
         below = (find_flaw(child, f"{path}.{name}") for name, child in value.items())
     elif isinstance(value, list):
@@ -116,6 +112,8 @@ def _explained(error: msgspec.DecodeError, text: bytes) -> MalformedError:
         return MalformedError(NOT_UTF8)
     match = _LIBRARY_MESSAGE.fullmatch(str(error))
     assert match
+    if match[2] is None and text.endswith(b"}"):
+        parse_value(text + b" " * 12)  # msgspec takes a mistake in the last few bytes for an early end
     if match[2] is None:
         return MalformedError("not valid JSON: the record is truncated", len(text.rstrip()))
     offset = int(match[2])

@@ -91,8 +91,9 @@ class JsonReader(Reader[Chunk]):
         first = max(split.start - 1, 0)  # the byte before tells whether a line starts with the split
         with self.options.read_text(file, first) as stream:
             window = Window(file, stream, capacity)
+            if split != Split(file):
+                window.at = 0  # a BOM counts as a part of its line
             if split.start:
-                window.at = 0
                 skip_line(window)
             elif _WIDE_TEXT.match(window.head(4)):
                 raise RunError(f"{file}: {NOT_UTF8}")

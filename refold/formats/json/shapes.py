@@ -70,7 +70,7 @@ class Numbers:
     def add_floats(self, values: Sequence[float]) -> None:
         self.kinds.add("float")
         finite = all(map(math.isfinite, values))
-        whole_digits = len(str(int(max(map(abs, values))))) if finite else math.inf
+        whole_digits = _digits(Decimal(str(max(map(abs, values)))))[0] if finite else math.inf
         self.float_whole_digits = max(self.float_whole_digits, whole_digits)
         for value in set(values):
             while self.float_scale <= MAX_DIGITS and round(value, self.float_scale) != value:

@@ -4,12 +4,11 @@ from numpy import int64
 from numpy import uint64 as unsigned
 
 from refold.formats.json.fast.machine import bits_of, load8, multiply_add, store8, store64, trailing_zeros
-from refold.formats.json.fast.numbers import MARGIN, MINUS, POINT, ZERO, half_gap, power_of_ten
+from refold.formats.json.fast.numbers import MARGIN, MINUS, POINT, ZERO, ZEROS, half_gap, power_of_ten
 from refold.formats.json.window import Bytes
 from refold.formats.kernels import inline, subroutine
 
 UNSURE = -1
-_ZEROS = int.from_bytes(b"0" * 8, "little")
 _GROUP = unsigned(10**8)
 
 
@@ -36,13 +35,13 @@ def _put_digits(out: Bytes, at: int, value: int, width: int) -> int:
             group, groups, middle = int64(upper // _GROUP), 3, group
     digits = _eight_digits(group)
     dropped = min(trailing_zeros(digits) >> 3, 8 * groups - width, 7)
-    store64(out, at, (digits | _ZEROS) >> 8 * dropped)
+    store64(out, at, (digits | ZEROS) >> 8 * dropped)
     at += 8 - dropped
     if groups == 3:
-        store64(out, at, _eight_digits(middle) | _ZEROS)
+        store64(out, at, _eight_digits(middle) | ZEROS)
         at += 8
     if groups > 1:
-        store64(out, at, _eight_digits(lowest) | _ZEROS)
+        store64(out, at, _eight_digits(lowest) | ZEROS)
         at += 8
     return at
 

@@ -48,13 +48,17 @@ class _Code:
     def load(self, number: int, kind: ir.Type) -> ir.Value:
         return self.builder.load(self.pointer(number, kind), align=1)
 
-    def first_true(self, flags: ir.Value) -> ir.Value:
-        bits = self.builder.bitcast(flags, ir.IntType(BLOCK))
-        return self.builder.zext(self.builder.cttz(bits, cgutils.false_bit), _WORD)
+    def bits(self, flags: ir.Value) -> ir.Value:
+        return self.builder.zext(self.builder.bitcast(flags, ir.IntType(BLOCK)), _WORD)
 
-    def quote_or_backslash(self, block: ir.Value) -> ir.Value:
-        quotes, backslashes = (self.builder.icmp_unsigned("==", block, _all(char)) for char in '"\\')
-        return self.builder.or_(quotes, backslashes)
+    def first_true(self, flags: ir.Value) -> ir.Value:
+        return self.builder.cttz(self.builder.or_(self.bits(flags), _WORD(1 << BLOCK)), cgutils.true_bit)
+
+    def special(self, comparison: Callable[..., ir.Value]) -> ir.Value:
+        """Flags for the block's quotes, backslashes, and bytes that `comparison` puts below a space."""
+        block = self.load(0, _BLOCK)
+        quotes, backslashes = (comparison("==", block, _all(char)) for char in '"\\')
+        return self.builder.or_(self.builder.or_(quotes, backslashes), comparison("<", block, _all(" ")))
 
 
 def _all(char: str) -> ir.Constant:
@@ -93,13 +97,8 @@ def _copy_block(code: _Code) -> None:
     code.builder.store(code.load(2, _BLOCK), code.pointer(0, _BLOCK), align=1)
 
 
-def _run_until(comparison: str) -> Callable[..., int]:
-    def emit(code: _Code) -> ir.Value:
-        block = code.load(0, _BLOCK)
-        below_space = getattr(code.builder, comparison)("<", block, _all(" "))
-        return code.first_true(code.builder.or_(code.quote_or_backslash(block), below_space))
-
-    return _operation(types.int64, emit)
+def _newline_bits(code: _Code) -> ir.Value:
+    return code.bits(code.builder.icmp_unsigned("==", code.load(0, _BLOCK), _all("\n")))
 
 
 def _equal_run(code: _Code) -> ir.Value:
@@ -126,10 +125,13 @@ load8, load16, load32, load64 = _loader(8, False), _loader(16, True), _loader(32
 store8, store16, store32, store64 = _storer(8), _storer(16), _storer(32), _storer(64)
 # copy_block(target, index, source, index)
 copy_block = _operation(types.none, _copy_block)
-# How many bytes of the block at (array, index) come before a quote, a backslash or a control character...
-unescaped_run = _run_until("icmp_unsigned")
-# ...or before one of those or a byte that is not ASCII.
-ascii_run = _run_until("icmp_signed")
+# How many bytes of the block at (array, index) come before a quote, a backslash or a control character.
+unescaped_run = _operation(
+    types.int64, lambda code: code.first_true(code.special(code.builder.icmp_unsigned))
+)
+# A bit for each byte of the block at (array, index) that is one of those or is not ASCII.
+special_bits = _operation(types.int64, lambda code: code.bits(code.special(code.builder.icmp_signed)))
+newline_bits = _operation(types.int64, _newline_bits)
 # How many bytes of the blocks at (array, index, array, index) are equal before the first that is not.
 equal_run = _operation(types.int64, _equal_run)
 trailing_zeros = _operation(types.int64, lambda code: code.builder.cttz(code.integer(0), cgutils.false_bit))

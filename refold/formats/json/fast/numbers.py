@@ -4,15 +4,16 @@ from fractions import Fraction
 
 import numpy as np
 
-from refold.formats.json.fast.machine import bits_of, double_of, load8, multiply_add
+from refold.formats.json.fast.machine import bits_of, double_of, load8, load64, multiply_add, trailing_zeros
 from refold.formats.json.fast.strings import failed
 from refold.formats.json.window import Bytes
 from refold.formats.kernels import inline, subroutine
 
 MINUS, _PLUS, POINT, ZERO, _E = b"-+.0e"
 _LONGEST = 64  # characters; the library judges longer numbers
-_SATURATED = np.uint64(10**18)
-_TEN = np.uint64(10)
+ZEROS, _SIXES, _LOW_NIBBLES = (int.from_bytes(bytes([byte] * 8)) for byte in (ZERO, 6, 15))
+_TENS = np.array([10**count for count in range(9)], np.uint64)
+_LARGEST = np.uint64(2**63 - 1) // _TENS  # that so many digits can still be appended to
 _FRACTION_BITS = (1 << 52) - 1
 _EXPONENT_BITS = 0x7FF << 52
 MARGIN = 1e-6  # far more than the error of the arithmetic here, in units of the last digit
@@ -39,11 +40,18 @@ def half_gap(value: float) -> float:
 def _digits(text: Bytes, at: int, value: int) -> tuple[int, int]:
     """Append the digits `at` to `value`, which turns negative and stays so once it is past 63 bits."""
     while True:
-        digit = np.uint64(load8(text, at) - ZERO)
-        if digit >= _TEN:
+        word = load64(text, at) ^ ZEROS
+        count = trailing_zeros((((word & _LOW_NIBBLES) + _SIXES) | word) & ~_LOW_NIBBLES) >> 3
+        # Drop what follows the digits, then join neighbours: eight digits, four pairs, two fours, one number.
+        part = word << 32 - 4 * count << 32 - 4 * count
+        part = (part * 10 + (part >> 8)) & 0x00FF00FF00FF00FF
+        part = ((part & 0xFF000000FF) * 100 + (part >> 16)) & 0x0000FFFF0000FFFF
+        part = (part & 0xFFFF) * 10000 + (part >> 32)
+        fits = np.uint64(value) <= _LARGEST[np.uint64(count)]
+        value = np.int64(np.uint64(value) * _TENS[np.uint64(count)] + np.uint64(part)) if fits else -1
+        at += count
+        if count < 8:
             return at, value
-        value = np.int64(min(np.uint64(value), _SATURATED) * _TEN + digit)  # type: ignore[assignment]
-        at += 1
 
 
 @inline

@@ -14,8 +14,9 @@ from refold.formats.json.decoding import Spans
 from refold.formats.json.fast import read_table
 from refold.formats.json.fast.fill_kernel import fill, lay_out
 from refold.formats.json.fast.read_table import ReadTable
-from refold.formats.json.fast.scan_kernel import BLANK, ENTRY, TAKEN, scan
+from refold.formats.json.fast.scan_kernel import BLANK, ENTRY, TAKEN, find_newlines, scan
 from refold.formats.json.fitting import defaults
+from refold.formats.json.lines import Lines
 from refold.formats.json.spellings import is_spelled, read_spelled
 from refold.formats.json.window import Bytes, Chunk, Offsets
 
@@ -25,9 +26,18 @@ _EXTENT = ["storage", "rows", "present", "validity", "values", "characters", "si
 
 
 class _Scratch(threading.local):
-    """Kept from chunk to chunk, because fresh memory costs a page fault for every 4 kB."""
+    """Memory that is kept from chunk to chunk, because fresh memory costs a page fault for every 4 kB.
 
-    tape: Bytes = np.empty(0, np.uint8)
+    It is asked for by the worst case, but only the part that is written to takes up room.
+    """
+
+    def __init__(self) -> None:
+        self.areas: dict[str, Bytes] = {}
+
+    def area(self, name: str, size: int) -> Bytes:
+        if len(self.areas.get(name, ())) < size:
+            self.areas[name] = np.empty(size, np.uint8)
+        return self.areas[name][:size]
 
 
 _scratch = _Scratch()
@@ -53,6 +63,13 @@ class FastReader:
             _required(field, nodes) for field, nodes in zip(table.fields, table.children, strict=True)
         ]
 
+    def spans(self, chunk: Chunk) -> Spans:
+        if not isinstance(chunk, Lines):
+            return chunk.spans()
+        places = _scratch.area("tape", 8 * len(chunk.text))
+        count = find_newlines(chunk.text, chunk.start, chunk.end, places)
+        return chunk.between(places.view(np.int64)[:count].copy())
+
     def read(self, chunk: Chunk, spans: Spans) -> tuple[pa.StructArray, Offsets, Offsets] | None:
         """The rows that the kernel took, their positions, and those that it declined. None declines all."""
         nodes, tape, outcomes = self._scan(chunk, spans)
@@ -72,13 +89,13 @@ class FastReader:
         return np.arange(len(spans[0])) if read is None else read[2]
 
     def _scan(self, chunk: Chunk, spans: Spans) -> Scanned:
-        # A value takes two bytes at least. Only the part of the tape that is used takes up memory.
-        if len(_scratch.tape) < (needed := (len(chunk.text) // 2 + 2) * ENTRY):
-            _scratch.tape = np.empty(needed, np.uint8)
+        text = chunk.text
+        tape = _scratch.area("tape", (len(text) // 2 + 2) * ENTRY)  # a value takes two bytes at least
+        marks = _scratch.area("marks", len(text) // 8 + 8)
         nodes, outcomes = self.table.nodes.copy(), np.empty(len(spans[0]), np.uint8)
         tables = (np.zeros(size, np.uint8) for size in (self.index_bytes, self.map_key_bytes, _KEY_BYTES))
-        used = scan(chunk.text, *spans, nodes, self.table.names, *tables, _scratch.tape, outcomes)
-        return Scanned(nodes, _scratch.tape[:used], outcomes)
+        used = scan(text, marks, *spans, nodes, self.table.names, *tables, tape, outcomes)
+        return Scanned(nodes, tape[:used], outcomes)
 
     def _array(self, node: int, extents: list[Any], arena: pa.Buffer) -> pa.Array:
         """Raises `ValueError` if some value does not fit a declared type."""

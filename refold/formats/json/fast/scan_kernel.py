@@ -9,7 +9,16 @@ from typing import Any
 from numpy import uint64 as unsigned
 
 from refold.formats.json.fast.keys import find_field, index_fields, is_new_key
-from refold.formats.json.fast.machine import BLOCK, bits_of, load8, load32, store8, store64
+from refold.formats.json.fast.machine import (
+    BLOCK,
+    bits_of,
+    load8,
+    load32,
+    newline_bits,
+    store8,
+    store64,
+    trailing_zeros,
+)
 from refold.formats.json.fast.numbers import MINUS, POINT, read_number, to_double
 from refold.formats.json.fast.read_table import ARRAY, DECLINE, DOUBLE, LONG, RECORD, ROOT
 from refold.formats.json.fast.skipping import (
@@ -24,7 +33,7 @@ from refold.formats.json.fast.skipping import (
     space_end,
     word_end,
 )
-from refold.formats.json.fast.strings import QUOTE, failed, string_end, unescape
+from refold.formats.json.fast.strings import QUOTE, mark_special, string_end, unescape
 from refold.formats.json.shapes import EXACT_IN_DOUBLE
 from refold.formats.json.window import Bytes, Offsets
 from refold.formats.kernels import inline, kernel
@@ -37,8 +46,23 @@ _E = ord("e")
 
 
 @kernel
+def find_newlines(text: Bytes, start: int, end: int, places: Bytes) -> int:
+    """Store their places as 64-bit integers, and give how many there are."""
+    count = 0
+    while start < end:
+        bits = newline_bits(text, start) & ((1 << min(end - start, BLOCK)) - 1)
+        while bits:
+            store64(places, 8 * count, start + trailing_zeros(bits))
+            count += 1
+            bits &= bits - 1
+        start += BLOCK
+    return count
+
+
+@kernel
 def scan(
     text: Bytes,
+    marks: Bytes,
     starts: Offsets,
     ends: Offsets,
     nodes: Any,
@@ -51,13 +75,14 @@ def scan(
 ) -> int:
     """Sets each record's outcome, and gives the length of the tape. `key` is room to undo a key's escapes."""
     index_fields(field_index, nodes, names)
+    mark_special(marks, text)
     used = 0
     for record in range(len(starts)):
         end = ends[unsigned(record)]
         at = space_end(text, starts[unsigned(record)], end)
         outcome = BLANK
         if at < end:
-            length = _scan_record(text, at, end, nodes, names, field_index, map_keys, key, tape, used)
+            length = _scan_record(text, marks, at, end, nodes, names, field_index, map_keys, key, tape, used)
             outcome = TAKEN if length else DECLINED
             used = max(used, length)
         store8(outcomes, record, outcome)
@@ -67,6 +92,7 @@ def scan(
 @inline
 def _scan_record(
     text: Bytes,
+    marks: Bytes,
     at: int,
     end: int,
     nodes: Any,
@@ -90,7 +116,7 @@ def _scan_record(
             if load8(text, at) != QUOTE:
                 return 0
             start = at + 1
-            at, escaped = string_end(text, start)
+            at, escaped = string_end(text, marks, start)
             source, name, length = text, start, at - 1 - start
             if (at >= end) | (escaped & (length + BLOCK > len(key))):
                 return 0
@@ -114,7 +140,7 @@ def _scan_record(
 
         byte = load8(text, at)
         if slot == _SKIPPED:
-            at = skip_value(text, at, within.room)
+            at = skip_value(text, marks, at, within.room)
         elif byte | 0x20 == OPEN_OBJECT:
             node = nodes[unsigned(slot)]
             container = node.on_object if byte == OPEN_OBJECT else node.on_array
@@ -127,7 +153,7 @@ def _scan_record(
             if load8(text, at) != byte + 2:  # the bracket that closes it
                 continue
         else:
-            at, target, value = _scalar(text, at, nodes, slot)
+            at, target, value = _scalar(text, marks, at, nodes, slot)
             if target == DECLINE:
                 return 0
             used = _note(tape, used, target, value)
@@ -146,12 +172,12 @@ def _scan_record(
 
 
 @inline
-def _scalar(text: Bytes, at: int, nodes: Any, slot: int) -> tuple[int, int, int]:
+def _scalar(text: Bytes, marks: Bytes, at: int, nodes: Any, slot: int) -> tuple[int, int, int]:
     """The scalar's end, and its entry."""
     node = nodes[unsigned(slot)]
     byte = load8(text, at)
     if byte == QUOTE:
-        end = string_end(text, at + 1)[0]
+        end = string_end(text, marks, at + 1)[0]
         return end, node.on_string, (at + 1) | (end - 1) << 32
     if byte > _E:
         word = load32(text, at)

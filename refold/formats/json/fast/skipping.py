@@ -47,17 +47,17 @@ def word_end(text: Bytes, at: int) -> int:
 
 
 @inline
-def skip_value(text: Bytes, at: int, room: int) -> int:
+def skip_value(text: Bytes, marks: Bytes, at: int, room: int) -> int:
     """The end of the value `at`, which may be nested `room` deep."""
     brackets = 2  # a marker bit, a 0, and a bit for each open bracket: 1 for an object
     while True:
         if brackets & 1:
             if load8(text, at) != QUOTE:
                 return failed(text)
-            at = after_colon(text, string_end(text, at + 1)[0])
+            at = after_colon(text, string_end(text, marks, at + 1)[0])
         byte = load8(text, at)
         if byte == QUOTE:
-            at = string_end(text, at + 1)[0]
+            at = string_end(text, marks, at + 1)[0]
         elif byte | 0x20 == OPEN_OBJECT:
             if brackets >> room > 1:
                 return failed(text)

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from refold.formats.json.fast.machine import BLOCK, ascii_run, copy_block, load8, store8, unescaped_run
+from refold.formats.json.fast.machine import (
+    BLOCK,
+    copy_block,
+    load8,
+    load64,
+    special_bits,
+    store8,
+    store32,
+    trailing_zeros,
+    unescaped_run,
+)
 from refold.formats.json.window import PADDING, Bytes
 from refold.formats.kernels import inline, subroutine
 
@@ -21,21 +31,35 @@ def failed(text: Bytes) -> int:
 
 
 @inline
-def string_end(text: Bytes, at: int) -> tuple[int, bool]:
+def mark_special(marks: Bytes, text: Bytes) -> None:
+    """Set a bit for each byte that ends the plain run of a string. The padding's zeros are such bytes.
+
+    Finding a string's end in these bits takes half as long as in the text, and every next step waits for it.
+    """
+    at = 0
+    while at + BLOCK <= len(text):
+        store32(marks, at >> 3, special_bits(text, at))
+        at += BLOCK
+
+
+@inline
+def string_end(text: Bytes, marks: Bytes, at: int) -> tuple[int, bool]:
     """The place after the closing quote of the string whose content starts `at`, and whether it has escapes."""
     escaped = False
     while True:
-        run = ascii_run(text, at)
-        at += run
+        bits = load64(marks, at >> 3) >> (at & 7)
+        if bits == 0:
+            at += 56
+            continue
+        at += trailing_zeros(bits)
         byte = load8(text, at)
         if byte == QUOTE:
             return at + 1, escaped
-        if run < BLOCK:
-            escaped |= byte == BACKSLASH
-            size = _special_size(text, at)
-            if size == 0:
-                return failed(text), False
-            at += size
+        escaped |= byte == BACKSLASH
+        size = _special_size(text, at)
+        if size == 0:
+            return failed(text), False
+        at += size
 
 
 @subroutine
