@@ -44,6 +44,7 @@ def test_the_error_names_the_block(fast):
         ("double", bytes(8), bytes(7), "runs past its end"),
         ("int", b"\0", b"\0\0", "1 bytes follow its last record"),
         (array("null"), b"\0", HUGE + b"\0", "past the limit"),
+        (array(record("N", a="null", b="null")), b"\0", long_bytes(2 << 20) + b"\0", "past the limit"),
         (array("long"), b"\0", long_bytes(-(2**63)) + b"\0\0", "past the limit"),
         (["null", "Row"], b"\0", b"\x02" * 100_000 + b"\0", "deeper than the limit of 100"),
     ],

@@ -252,7 +252,8 @@ def test_the_library_lane_does_not_import_numba(tmp_path):
     code = f"""
 import pathlib, sys
 from support.avro_files import read_table, write_table
-write_table(pathlib.Path({str(tmp_path)!r}, "a.avro"), read_table({str(EXAMPLES / "customers" / "customers.avro")!r}))
+table = read_table({str(EXAMPLES / "customers" / "customers.avro")!r})
+write_table(pathlib.Path({str(tmp_path)!r}, "a.avro"), table)
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=DATA.parent)

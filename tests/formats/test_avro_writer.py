@@ -211,6 +211,11 @@ def test_what_lies_below_a_null_is_ignored(fast, tmp_path):
     assert fastavro_records(path) == [{"v": None}, {"v": ["A"]}]
 
 
+def test_many_records_that_take_no_bytes_can_be_read_back(tmp_path):
+    table = pa.table({f"n{index}": pa.nulls(300_000) for index in range(50)})
+    assert read_table(write_table(tmp_path / "a.avro", table, fast=True), fast=True).shape == table.shape
+
+
 def test_both_lanes_cut_the_same_blocks(monkeypatch):
     monkeypatch.setattr(writer_module, "_BLOCK_BYTES", 100)
     monkeypatch.setattr(writer_module, "_BLOCK_RECORDS", 30)

@@ -49,14 +49,14 @@ def _recompressed(chunk: Chunk, codec: str) -> list[Block]:
 
 
 def _common_schema(old: pa.Schema, new: pa.Schema, existing: File) -> pa.Schema:
-    """Types may widen, but what the file's readers rely on stays: its fields, and the kinds of their values."""
+    """Types may widen, but what the file's readers rely on stays: its fields and their kinds of value."""
     merged = merge_schemas([old, new])
-    if clash := next(_clashes(*map(types.root_field, (old, new, merged)), ""), None):
+    if clash := next(_clashes("", *map(types.root_field, (old, new, merged))), None):
         raise RunError(f"{existing}: cannot append records of another schema: {clash}")
     return merged
 
 
-def _clashes(old: pa.Field, new: pa.Field, merged: pa.Field, path: str) -> Iterator[str]:
+def _clashes(path: str, old: pa.Field, new: pa.Field, merged: pa.Field) -> Iterator[str]:
     if types.is_union(merged) and not (types.is_union(old) or types.is_union(new)):
         yield f"{path} is {types.describe(old)} in the file, and {types.describe(new)} in the records"
     elif types.is_record(old) and types.is_record(new):
@@ -64,11 +64,12 @@ def _clashes(old: pa.Field, new: pa.Field, merged: pa.Field, path: str) -> Itera
         for child in merged.type:
             below = f"{path}.{child.name}"
             if child.name in olds and child.name in news:
-                yield from _clashes(olds[child.name], news[child.name], child, below)
+                yield from _clashes(below, olds[child.name], news[child.name], child)
             elif child.nullable and not (olds | news)[child.name].nullable:
-                yield f"{below} is required, but missing from the {'records' if child.name in olds else 'file'}"
+                side = "records" if child.name in olds else "file"
+                yield f"{below} is required, but missing from the {side}"
     elif old.type.id == new.type.id and (types.is_array(old) or types.is_map(old)):
-        yield from _clashes(*map(types.member, (old, new, merged)), f"{path}[*]")
+        yield from _clashes(f"{path}[*]", *map(types.member, (old, new, merged)))
 
 
 class _ConvertingFile(FileWriter[list[Block]]):

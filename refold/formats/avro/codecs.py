@@ -90,7 +90,8 @@ def _decompress(codec: str, block: Bytes) -> bytes:
     return b"".join(parts)
 
 
-def _decompressor(codec: str) -> tuple[Any, type[Exception]]:
+def _decompressor(codec: str) -> tuple[Any, Any]:
+    """A stream, and the exception that it raises."""
     if codec == "deflate":
         return zlib_ng.decompressobj(_RAW_DEFLATE), zlib_ng.error
     library = _library(codec)

@@ -110,7 +110,7 @@ class _Plan:
         return LibraryLane(self.root)
 
     def fitted(self, batch: pa.RecordBatch, reasons: dict[int, str]) -> pa.RecordBatch:
-        """`batch` in the source's schema, less the rows in `reasons`, to which those that misfit are added."""
+        """`batch` in the source's schema, less the rows in `reasons`, to which misfits are added."""
         batch = batch.replace_schema_metadata(self.root.field.metadata)
         while True:
             rows = _rows_without(len(batch), reasons)

@@ -12,7 +12,7 @@ from refold.formats.avro.columns import Buffers
 from refold.formats.avro.container import Chunk
 from refold.formats.avro.layout import Node
 from refold.formats.avro.program import BYTES, FIXED, NEXT, OPTIONAL, PRESENT, Program, Table
-from refold.formats.avro.structure import most_values
+from refold.formats.avro.structure import most_values, weight
 from refold.limits import MAX_BLOCK_BYTES
 
 Numbers = NDArray[np.int64]
@@ -27,11 +27,12 @@ _LARGEST_ARENA = 8 * MAX_BLOCK_BYTES
 
 
 class FastDecoder:
-    """Guesses the columns' sizes from the chunk before. If they fall short, it decodes again with exact ones."""
+    """Guesses the columns' sizes from the chunk before, and decodes again if they fall short."""
 
     def __init__(self, root: Node) -> None:
         compiled = Program(root)
         self.table = compiled.table
+        self.weight = weight(root)
         codes, jumps = self.table["code"], self.table["jump"]
         # Each column is filled under one operation, or under several for the validity of a union.
         owners: dict[tuple[Node, bool], int] = {}
@@ -52,38 +53,36 @@ class FastDecoder:
     def decode(self, chunk: Chunk, expanded: pa.Buffer) -> Buffers | None:
         """None leaves the chunk to the library lane."""
         size, records = expanded.size - PADDING, sum(chunk.counts)
-        if not 0 < records <= most_values(size):
+        budget = most_values(size) - records * self.weight
+        if records == 0 or budget < 0 or (ends := _block_ends(chunk)) is None:
             return None
-        blocks = np.array([chunk.counts, [content[1] for content in chunk.contents]]).T
-        if blocks[blocks[:, 0] == 0].any():
-            return None
-        ends = np.ascontiguousarray(blocks[blocks[:, 0] > 0].cumsum(axis=0))
         source = np.frombuffer(expanded, np.uint8)
         source.flags.writeable = False  # numba would compile the kernel again for a writable one
-        room = (self.per_byte * (size * _HEADROOM)).astype(np.int64) + 64 * self.is_loop + 1024 * self.is_text
+        # For each operation, the bytes of its text or the rows of its loop. The END loops over records.
+        room = (self.per_byte * size * _HEADROOM).astype(np.int64) + 64 * self.is_loop + 1024 * self.is_text
+        room[-1] = records
         while True:
-            room[-1] = records
             table, edges = self._arranged(room)
             if edges[-1] > _LARGEST_ARENA:
                 raise chunk.error(0, f"expands past the limit of {_LARGEST_ARENA >> 30} GiB in memory")
-            buffer = pa.allocate_buffer(int(edges[-1]))
-            arena = np.frombuffer(buffer, np.uint8)
+            arena = np.frombuffer(pa.allocate_buffer(int(edges[-1])), np.uint8)
             arena[: edges[len(table)]] = 0
             origins = table["cursor"].copy()
-            if not read_kernel.decode(table, source, ends, arena, most_values(size) - records):
+            if not read_kernel.decode(table, source, ends, arena, budget):
                 return None
             used = (table["cursor"] - origins) * (self.is_text | self.is_loop)
             self.per_byte = np.minimum(used / max(size, 1), 1)
+            used[-1] = records
             if (used <= room).all():
-                break
+                return self._buffers(arena, edges, used)
             room = used
-        used[-1] = records
-        read_kernel.accumulate(
-            arena, table["column"][self.with_offsets], used[self.counters[self.with_offsets]]
-        )
-        starts = edges.tolist()
-        sizes = np.concatenate([((used[self.counters] + 1) * self.bits + 7) >> 3, used]).tolist()
-        return [None if part is None else buffer.slice(starts[part], sizes[part]) for part in self.parts]
+
+    def _buffers(self, arena: NDArray[np.uint8], edges: Numbers, used: Numbers) -> Buffers:
+        rows = used[self.counters]
+        read_kernel.accumulate(arena, edges[self.with_offsets], rows[self.with_offsets])
+        whole, starts = pa.py_buffer(arena), edges.tolist()
+        sizes = np.concatenate([((rows + 1) * self.bits + 7) >> 3, used]).tolist()
+        return [None if part is None else whole.slice(starts[part], sizes[part]) for part in self.parts]
 
     def _arranged(self, room: Numbers) -> tuple[Table, Numbers]:
         """The table for columns of these sizes, and the edges of the arena's parts: columns, then texts."""
@@ -95,6 +94,13 @@ class FastDecoder:
         table["cursor"] = edges[len(table) : -1] * self.is_text
         table["limit"] = table["cursor"] + room
         return table, edges
+
+
+def _block_ends(chunk: Chunk) -> Numbers | None:
+    """The row and the position at which each block with records ends. None if another block has bytes."""
+    blocks = np.array([chunk.counts, [size for _, size, _ in chunk.contents]]).T
+    is_empty = blocks[:, 0] == 0
+    return None if blocks[is_empty].any() else np.ascontiguousarray(blocks[~is_empty].cumsum(axis=0))
 
 
 def _parts(node: Node, owners: dict[tuple[Node, bool], int], operations: int) -> Iterator[int | None]:

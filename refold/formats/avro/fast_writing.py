@@ -81,7 +81,7 @@ class _Arena:
         return self.size - size
 
     def add_bits(self, array: pa.Array, buffer: int) -> int:
-        skipped = array.offset & 7
+        skipped: int = array.offset & 7
         return (
             8 * self.add(array.buffers()[buffer], array.offset >> 3, (skipped + len(array) + 7) >> 3)
             + skipped

@@ -127,7 +127,7 @@ def _validate(array: pa.Array, report: Report, reason: str, start: int = 0) -> N
 
 
 def _is_text(array: pa.Array) -> bool:
-    """Much quicker than validating each string: all the bytes are UTF-8, and no string starts mid-character."""
+    """Quicker than validating each string: the bytes are UTF-8, and no string starts mid-character."""
     offsets = offsets_of(array)
     data = numbers(array.buffers()[2], np.int8, int(offsets[-1]))
     if data.min(initial=0) >= 0:

@@ -25,7 +25,8 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, size: A
 
 def _loader(bits: int, signed: bool) -> Callable[[Any, int], int]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = _pointer(context, builder, signature.args[0], *arguments, _WORD(bits // 8))
+        array, at = arguments
+        pointer = _pointer(context, builder, signature.args[0], array, at, _WORD(bits // 8))
         value = builder.load(builder.bitcast(pointer, ir.IntType(bits).as_pointer()), align=1)
         return (builder.sext if signed else builder.zext)(value, _WORD)
 
@@ -50,9 +51,9 @@ def _storer(bits: int) -> Callable[[Any, int, int], None]:
 
 def _copy(_: Any, target: Any, to: Any, source: Any, start: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        size = arguments[4]
-        into = _pointer(context, builder, signature.args[0], *arguments[:2], size)
-        out_of = _pointer(context, builder, signature.args[2], *arguments[2:4], size)
+        target, to, source, start, size = arguments
+        into = _pointer(context, builder, signature.args[0], target, to, size)
+        out_of = _pointer(context, builder, signature.args[2], source, start, size)
         cgutils.raw_memcpy(builder, into, out_of, size, 1)
 
     return types.void(target, types.int64, source, types.int64, types.int64), generate

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refold.formats.avro.layout import Node
-from refold.formats.avro.structure import WIDTHS, number_bound
+from refold.formats.avro.structure import WIDTHS, number_bound, weight
 
 BYTES, LONG, INT, ENUM, BOOLEAN, FIXED, OPTIONAL, UNION, PRESENT, JUMP, ENTER, NEXT, END, DECLINE = range(14)
 _SCALARS = {"string": BYTES, "bytes": BYTES, "long": LONG, "int": INT, "enum": ENUM, "boolean": BOOLEAN}
@@ -24,7 +24,8 @@ Table = NDArray[np.void]
 OPERATION = np.dtype(
     [
         ("code", np.int64),
-        # The width of a FIXED, the bound of an INT or ENUM, the branches of a UNION, an OPTIONAL's null byte.
+        # The width of a FIXED, the bound of an INT or ENUM, the branches of a UNION, an OPTIONAL's null byte,
+        # or for NEXT what a member costs of the budget.
         ("argument", np.int64),
         ("jump", np.int64),  # past an OPTIONAL's value, from ENTER to NEXT, from NEXT to the member
         ("column", np.int64),  # where the values, offsets or bits start in the arena; negative if absent
@@ -100,7 +101,7 @@ class Program:
             enter = self._add(ENTER, node, loop)
             self._value(node.children[0], enter)
             self._land(enter)
-            self._jumps[self._add(NEXT, node, loop)] = enter + 1
+            self._jumps[self._add(NEXT, node, loop, weight(node.children[0]))] = enter + 1
         elif node.kind in _SCALARS:
             self._add(
                 _SCALARS[node.kind], node, loop, number_bound(node) if node.kind in ("int", "enum") else 0

@@ -136,13 +136,14 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
                 number, position = _unsigned(source, position)
                 if number == 0:
                     continue
-                left = shift_right(number, 1)
-                if left >= budget or position > end:
+                if not 0 < number <= 2 * budget or position > end:
                     break
+                left = number + 1 >> 1
                 if number & 1:  # a negative count, and after it the size in bytes
-                    left += 1
                     _, position = _unsigned(source, position)
-                budget -= left
+                budget -= left * operation["argument"]
+                if budget < 0:
+                    break
                 if operation["column"] >= 0:
                     length = operation["column"] + 4 * row + 4
                     store32(arena, length, load32(arena, length) + left)

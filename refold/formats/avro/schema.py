@@ -17,7 +17,7 @@ _RESERVED = {*PRIMITIVES, *_NAMED, "array", "map", "union", "error"}
 
 
 def to_avro(schema: pa.Schema) -> Any:
-    """As parsed JSON: a dict, unless the records were read from a file whose top level is a union or primitive.
+    """As parsed JSON: a dict, unless the records came from a top-level union or primitive.
 
     Raises `PipelineError` for a type that Avro cannot hold.
     """

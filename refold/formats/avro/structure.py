@@ -21,6 +21,12 @@ def most_values(size: int) -> int:
     return min((1 << 22) + 16 * size, 1 << 30)
 
 
+def weight(node: Node) -> int:
+    """What a record or member counts as. One that takes no bytes counts with all its fields."""
+    nodes = list(node.walk())
+    return len(nodes) if all(part.kind in ("null", "record") and not part.choices for part in nodes) else 1
+
+
 def number_bound(node: Node) -> int:
     """For an int, enum or boolean: what its encoded number stays below."""
     return {"int": 1 << 32, "boolean": 2}.get(node.kind) or 2 * len(node.attributes["symbols"])
@@ -29,11 +35,11 @@ def number_bound(node: Node) -> int:
 def check(root: Node, chunk: Chunk, blocks: list[bytes]) -> set[Trail]:
     """Gives the trails of the records that lie deeper than `root` is unrolled; `RunError` for damage."""
     checker = _Checker(most_values(sum(map(len, blocks))))
-    skip = checker.value(root)
+    skip, each = checker.value(root), weight(root)
     for block, (count, data) in enumerate(zip(chunk.counts, blocks, strict=True)):
         position, record = 0, None
         try:
-            checker.spend(count)
+            checker.spend(count, each)
             for record in range(count):  # noqa: B007
                 position = skip(data, position)
                 if position > len(data):
@@ -55,8 +61,8 @@ class _Checker:
         # Inside a recursion: the trail that led there, and the record that is being followed once more.
         self.detour: tuple[Trail, Node] | None = None
 
-    def spend(self, count: int) -> None:
-        self.budget -= count
+    def spend(self, count: int, each: int) -> None:
+        self.budget -= count * each
         if self.budget < 0:
             raise DamageError(f"a count of {count:,} is past the limit for data of this size")
 
@@ -124,7 +130,7 @@ class _Checker:
             raise DamageError(f"a recursive type unrolls to more fields than the limit of {MAX_FIELDS:,}")
 
     def _collection(self, node: Node) -> Skip:
-        skip_member = self.value(node.children[0])
+        skip_member, each = self.value(node.children[0]), weight(node.children[0])
 
         def skip(data: bytes, position: int) -> int:
             while True:
@@ -133,7 +139,7 @@ class _Checker:
                     return position
                 if count < 0:  # the size in bytes follows
                     _, position = read_long(data, position)
-                self.spend(abs(count))
+                self.spend(abs(count), each)
                 for _ in range(abs(count)):
                     position = skip_member(data, position)
 

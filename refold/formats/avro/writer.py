@@ -14,6 +14,7 @@ from refold.formats.avro import codecs, columns
 from refold.formats.avro.container import SYNC_SIZE, Header
 from refold.formats.avro.layout import layout
 from refold.formats.avro.schema import to_avro
+from refold.formats.avro.structure import weight
 from refold.formats.avro.varints import long_bytes
 from refold.formats.contract import FileWriter, OutputFormat, Writer
 from refold.limits import MAX_RECORD_BYTES
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from refold.formats.avro.library_lane import LibraryLane
 
 _BLOCK_BYTES = 256 << 10
-_BLOCK_RECORDS = 1 << 16
+_BLOCK_RECORDS = 1 << 20
 _OTHER_NAMES = {
     "null": "none",
     "uncompressed": "none",
@@ -65,6 +66,7 @@ class AvroWriter(Writer[list[Block]]):
         self.schema = schema
         self.codec = codec
         self.root = layout(schema)
+        self.block_records = _BLOCK_RECORDS // weight(self.root)
         self.schema_text = json.dumps(to_avro(schema), separators=(",", ":")).encode()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,9 +90,9 @@ class AvroWriter(Writer[list[Block]]):
         if reasons:
             raise BadValuesError(sorted(reasons), [reasons[row] for row in sorted(reasons)])
         encoded: Iterable[tuple[int, memoryview]] | None
-        encoded = self._fast_lane.encode(parts, _BLOCK_BYTES, _BLOCK_RECORDS) if fast else None
+        encoded = self._fast_lane.encode(parts, _BLOCK_BYTES, self.block_records) if fast else None
         if encoded is None:
-            encoded = self._library_lane.encode(parts, _BLOCK_BYTES, _BLOCK_RECORDS)
+            encoded = self._library_lane.encode(parts, _BLOCK_BYTES, self.block_records)
         blocks, rows = [], 0
         for count, data in encoded:
             rows += count
