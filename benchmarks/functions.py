@@ -216,7 +216,7 @@ def contenders(case: Case, table: pa.Table) -> dict:
 def agree(ours: pa.ChunkedArray, theirs: pa.ChunkedArray) -> bool:
     if pa.types.is_floating(ours.type):
         return np.allclose(ours.to_numpy(), theirs.to_numpy(), rtol=1e-14, atol=0)
-    return ours[::101].to_pylist() == theirs[::101].to_pylist()
+    return ours.equals(theirs.cast(ours.type))
 
 
 def nanoseconds_per_row(way, repeats: int) -> float:

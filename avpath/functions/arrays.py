@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from avpath import types
 from avpath.columns import Mask, take
 from avpath.functions.binding import ARRAY, BYTES, MAP, SINGLE, TEXT, array_of, call, choice, expect, is_null
-from avpath.functions.buffers import Numbers, from_numbers, is_ascii, numbers, present
+from avpath.functions.buffers import Numbers, from_numbers, numbers, present, text_lengths
 from avpath.functions.declaration import Argument, Call, Example, function
 from avpath.functions.loops import Loop
 from avpath.functions.members import element_of, members_of, ranks
@@ -26,8 +26,7 @@ def length(value: Argument) -> Call:
     def kernel(array: pa.Array) -> pa.Array:
         if pa.types.is_nested(array.type):
             return from_numbers(members_of(array).lengths, pa.int64(), present(array))
-        in_bytes = BYTES.holds(array.type) or is_ascii(array)
-        return (pc.binary_length if in_bytes else pc.utf8_length)(array).cast(pa.int64())
+        return (pc.binary_length if BYTES.holds(array.type) else text_lengths)(array).cast(pa.int64())
 
     return call(pa.int64(), [value], kernel)
 
@@ -96,9 +95,7 @@ def sort(array: Argument, order: Argument | None = None) -> Call:
 
     Text is ordered by code point, and NaN is above every number.
     """
-    kind = array_of(
-        element_of(array, SINGLE._replace(hint="sort one field of each, as in sort(.items[*].price)"))
-    )
+    kind = array_of(element_of(array, SINGLE))
     descends = order is not None and choice(order, ["ascending", "descending"], "an order") == "descending"
 
     def kernel(lists: pa.Array) -> pa.Array:

@@ -55,6 +55,11 @@ def is_ascii(text: pa.Array) -> bool:
     return bool(text_bytes(text)[0].max(initial=0) < 0x80)
 
 
+def text_lengths(text: pa.Array) -> pa.Array:
+    """In characters."""
+    return pc.binary_length(text) if is_ascii(text) else pc.utf8_length(text)
+
+
 def only(array: pa.Array, keep: Mask) -> pa.Array:
     """`array` with null outside `keep`."""
     return array if keep.all() else only_where(array, keep)

@@ -98,8 +98,7 @@ def _to_boolean(array: pa.Array) -> pa.Array:
 
 def _string(value: Argument) -> Conversion:
     """The value as JSON output spells it, without quotes: dates in ISO 8601, bytes in base64."""
-    if not types.is_union(value.field):
-        expect(value, SINGLE)
+    expect(value, SINGLE)
     return Conversion(pa.string(), [Stage(partial(scalar_text, field=value.field))])
 
 

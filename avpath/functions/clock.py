@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ DAY = 86_400
 NANOS = 10**9
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": NANOS}
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 to 9999
+_FEWEST_FOR_A_TABLE, _LONGEST_TABLE = 256, 100_000
+_TABLE_STEP = 4096  # tables start and stop at multiples of this, so that batches share them
 
 
 class Reading(NamedTuple):
@@ -80,15 +83,21 @@ def years_of(kind: pa.DataType) -> str:
     return "the years 1678 to 2261" if ticks_per_second(kind) == NANOS else "the years 1 to 9999"
 
 
-def tabulated(compute: Callable[[Numbers], Numbers]) -> Callable[[Numbers], Numbers]:
-    """A batch spans few days or months, so calendar arithmetic is done once for each and looked up."""
+def tabulated(compute: Callable[[Numbers], Numbers], values: Numbers) -> Numbers:
+    """Data spans few days or months, so calendar arithmetic is done once for each and then looked up."""
+    if (
+        len(values) < _FEWEST_FOR_A_TABLE
+        or (high := int(values.max())) - (low := int(values.min())) > _LONGEST_TABLE
+    ):
+        return compute(values.astype(np.int64))
+    start = low // _TABLE_STEP * _TABLE_STEP
+    table = _table(compute, start, (high // _TABLE_STEP + 1) * _TABLE_STEP)
+    return table.take(np.subtract(values, start, dtype=np.intp), mode="clip")
 
-    def lookup(values: Numbers) -> Numbers:
-        if not len(values) or (high := int(values.max())) - (low := int(values.min())) >= len(values):
-            return compute(values.astype(np.int64))
-        return compute(np.arange(low, high + 1)).take(np.subtract(values, low, dtype=np.intp), mode="clip")
 
-    return lookup
+@lru_cache(32)
+def _table(compute: Callable[[Numbers], Numbers], start: int, stop: int) -> Numbers:
+    return compute(np.arange(start, stop))
 
 
 def month_of(days: Numbers) -> Numbers:
@@ -106,12 +115,12 @@ def start_of(days: Numbers, months: int) -> Numbers:
 
 
 def _weekday(days: Numbers) -> Numbers:
-    return (days + 3) % 7 + 1
+    return np.asarray((days + 3) % 7 + 1)
 
 
 def _week(days: Numbers) -> Numbers:
     thursday = days - _weekday(days) + 4
-    return (thursday - start_of(thursday, 12)) // 7 + 1
+    return np.asarray((thursday - start_of(thursday, 12)) // 7 + 1)
 
 
 CALENDAR_PARTS: dict[str, Callable[[Numbers], Numbers]] = {

@@ -2,14 +2,16 @@
 
 import datetime as dt
 from dataclasses import dataclass, field
+from functools import partial
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from avpath import types
+from avpath.columns import struct_of
 from avpath.functions import clock, zones
 from avpath.functions.binding import TEXT, Kind, constant, expect, integer_between, is_null
-from avpath.functions.buffers import from_numbers, present
+from avpath.functions.buffers import numbers, only, present
 from avpath.functions.date_patterns import OFFSET_LETTERS, Part, letters_of, parts_of, tokenize
 from avpath.functions.date_reading import T_OR_SPACE, compile_steps, parse
 from avpath.functions.declaration import Argument, ArgumentError
@@ -18,7 +20,7 @@ from avpath.functions.refusals import Conversion, Stage
 _ISO_DATE = tokenize("yyyy-MM-dd")
 _ISO_TIME = tokenize("HH:mm[:ss[.S]]")
 _ISO_LOCAL = [*_ISO_DATE, Part("["), T_OR_SPACE, *_ISO_TIME, Part("]")]
-_ISO_INSTANT = [*_ISO_LOCAL[:-1], *tokenize("[ ][X]]")]
+_ISO_INSTANT = [*_ISO_LOCAL[:-1], *tokenize("[[ ]X]]")]
 _TIMESTAMP = Kind("a timestamp", pa.types.is_timestamp)
 _DATE = Kind("a date", pa.types.is_date)
 _TIME = Kind("a time", pa.types.is_time)
@@ -35,7 +37,7 @@ class _Options:
     @property
     def unit(self) -> str:
         parts = (part for pattern in self.patterns.values() for part in pattern)
-        return "ns" if any(part.letter == "S" and part.count > 6 for part in parts) else "us"
+        return "ns" if any(part.letter == "S" and part.width > 6 for part in parts) else "us"
 
 
 def to_date(value: Argument, *options: Argument) -> Conversion:
@@ -157,22 +159,28 @@ def _from_text(
     patterns = [compile_steps(parts) for parts in options.patterns.values() or [iso]]
     nanos_per_tick = clock.NANOS // clock.ticks_per_second(target)
 
-    def convert(array: pa.Array) -> pa.Array:
-        seconds, nanos, offsets, has_offset, valid = parse(array.cast(pa.string()), patterns, options.century)
-        if pa.types.is_date(target):
-            return from_numbers(seconds // clock.DAY, target, valid)
-        if pa.types.is_time(target):
-            seconds = seconds % clock.DAY
-        if zone is not dt.UTC:
-            assumed, exists = zones.offsets_of_clocks(zone, seconds)
-            offsets, valid = np.where(has_offset, offsets, assumed), valid & (has_offset | exists)
-        ticks, finer = clock.split(nanos, nanos_per_tick)
-        return clock.build(seconds - offsets * clock.is_instant(target), ticks, target, valid & (finer == 0))
+    def read(array: pa.Array) -> pa.Array:
+        return parse(array.cast(pa.string()), patterns, options.century, pa.types.is_time(target))
+
+    def keep_exact(parsed: pa.Array) -> pa.Array:
+        return only(parsed, clock.split(numbers(parsed.field("nanos")), nanos_per_tick)[1] == 0)
+
+    def build(parsed: pa.Array) -> pa.Array:
+        seconds, nanos, offsets = (numbers(parsed.field(index)) for index in range(3))
+        seconds = seconds - offsets if clock.is_instant(target) else seconds
+        return clock.build(seconds, nanos // nanos_per_tick, target, present(parsed))
 
     spelling = " or ".join(f'"{pattern}"' for pattern in options.patterns) or "ISO 8601"
-    complaint = f"is not a real {types.describe(pa.field('', target))} written as {spelling}"
-    if not pa.types.is_date(target) and options.unit == "us":
-        complaint += ", to the microsecond"
+    stages = [Stage(read, f"is not a real {types.describe(pa.field('', target))} written as {spelling}")]
+    if not pa.types.is_date(target):
+        stages.append(Stage(keep_exact, "is finer than a microsecond; a pattern with SSSSSSSSS keeps that"))
     if zone is not dt.UTC:
-        complaint += f", that the clocks in {zone} show"
-    return Conversion(target, [Stage(convert, complaint)])
+        stages.append(Stage(partial(_assume_zone, zone), f"is a time that the clocks in {zone} skip"))
+    return Conversion(target, [*stages, Stage(build, f"is outside {clock.years_of(target)}")])
+
+
+def _assume_zone(zone: dt.tzinfo, parsed: pa.Array) -> pa.Array:
+    seconds, nanos, written = (parsed.field(index) for index in range(3))
+    assumed, exists = zones.offsets_of_clocks(zone, numbers(seconds))
+    children = [seconds, nanos, pc.coalesce(written, assumed)]
+    return struct_of(parsed.type, children, len(parsed), present(parsed) & (exists | present(written)))

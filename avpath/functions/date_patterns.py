@@ -22,12 +22,12 @@ class Part(NamedTuple):
     """A run of one pattern letter, a bracket of an optional section, or literal `text` with no letter."""
 
     letter: str
-    count: int = 1
+    width: int = 1
     text: str = ""
 
     @property
     def is_name(self) -> bool:
-        return self.letter in ("E", "a") or (self.letter == "M" and self.count >= 3)
+        return self.letter in ("E", "a") or (self.letter == "M" and self.width >= 3)
 
     @property
     def is_number(self) -> bool:

@@ -1,17 +1,16 @@
 """Reads text by a date pattern. The pattern compiles to a table of steps, which one loop follows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from avpath.columns import Mask
-from avpath.functions.buffers import Numbers, present, text_bytes
+from avpath.columns import Mask, struct_of
+from avpath.functions.buffers import Numbers, from_numbers, present, text_bytes
 from avpath.functions.date_patterns import NAMES, OFFSET_LETTERS, Part
 from avpath.functions.loops import Loop
 
-# A step is (action, slot, a, b, skip). If the first of an optional section fails, go on at `skip`.
+# A step is (action, slot, a, b, first, stop). The last two bound the optional section that holds it, if any.
 _BYTE = 0  # the byte a or b
 _NUMBER = 1  # from a to b digits
 _FRACTION = 2  # from a to b digits, as nanoseconds
@@ -21,7 +20,7 @@ _SLOTS = "yMdDEHhmsSaX"
 _YEAR, _MONTH, _DAY, _DAY_OF_YEAR, _WEEKDAY, _HOUR, _HOUR_OF_12, _MINUTE, _SECOND, _NANO, _HALF, _LEAD = (
     range(12)
 )
-_SHORT_YEAR = len(_SLOTS)
+_SHORT_YEAR, _UNUSED, _SLOT_COUNT = range(len(_SLOTS), len(_SLOTS) + 3)
 _ABSENT = -(2**31)
 _ZERO, _PLUS, _MINUS, _COLON, _SPACE, _LOWER_CASE = *b"0+-: ", 0x20
 _DAYS_BEFORE_MONTH = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
@@ -41,15 +40,10 @@ def _word_table() -> tuple[Numbers, dict[str, tuple[int, int]]]:
 
 
 _WORDS, _WORDS_OF = _word_table()
-T_OR_SPACE = Part("", text="T", count=0)
+T_OR_SPACE = Part("", text="T", width=0)
 
-
-class Parsed(NamedTuple):
-    seconds: Numbers  # from 1970, on the clock
-    nanos: Numbers
-    offsets: Numbers
-    has_offset: Mask
-    valid: Mask
+# Seconds from 1970 on the clock, nanoseconds past them, and the clock's lead on UTC if the text gives it.
+_PARSED = pa.struct({"seconds": pa.int64(), "nanos": pa.int64(), "offset": pa.int64()})
 
 
 def compile_steps(parts: Sequence[Part]) -> Numbers:
@@ -61,19 +55,21 @@ def compile_steps(parts: Sequence[Part]) -> Numbers:
         if part.letter == "[":
             sections.append(len(steps))
         elif part.letter == "]":
-            if (first := sections.pop()) < len(steps):
-                steps[first][-1] = len(steps)
+            first = sections.pop()
+            for step in steps[first:]:
+                if step[-1] < 0:
+                    step[-2:] = first, len(steps)
         else:
             neighbours = fields[:position][-1:] + fields[position + 1 : position + 2]
-            steps += [[*step, -1] for step in _steps(part, any(other.is_number for other in neighbours))]
+            steps += [[*step, -1, -1] for step in _steps(part, any(other.is_number for other in neighbours))]
             position += 1
-    return np.array(steps, np.int64).reshape(-1, 5)
+    return np.array(steps, np.int64).reshape(-1, 6)
 
 
 def _steps(part: Part, touches_number: bool) -> list[tuple[int, int, int, int]]:
     letter, count, text = part
     if not letter:
-        return [(_BYTE, 0, byte, _SPACE if part == T_OR_SPACE else byte) for byte in text.encode()]
+        return [(_BYTE, _UNUSED, byte, _SPACE if part == T_OR_SPACE else byte) for byte in text.encode()]
     if letter in OFFSET_LETTERS:
         return [(_OFFSET, _LEAD, *_WORDS_OF["X"])]
     slot = _SLOTS.index(letter)
@@ -88,14 +84,16 @@ def _steps(part: Part, touches_number: bool) -> list[tuple[int, int, int, int]]:
     return [(_NUMBER, slot, fewest, 3 if letter == "D" else 2)]
 
 
-def parse(text: pa.Array, patterns: Sequence[Numbers], century: int) -> Parsed:
+def parse(text: pa.Array, patterns: Sequence[Numbers], century: int, is_time: bool) -> pa.Array:
     """Each text by the first of the compiled patterns that gives a real date and time."""
-    seconds, nanos, offsets = np.zeros((3, len(text)), np.int64)
-    pending, slots = present(text), np.empty(_SHORT_YEAR + 1, np.int64)
+    results, pending = np.zeros((3, len(text)), np.int64), present(text)
     for steps in patterns:
-        _read_texts(*text_bytes(text), steps, _WORDS, century, slots, pending, seconds, nanos, offsets)
-    has_offset = offsets != _ABSENT
-    return Parsed(seconds, nanos, offsets * has_offset, has_offset, present(text) & ~pending)
+        slots, starts = np.empty(_SLOT_COUNT, np.int64), np.empty(len(steps), np.int64)
+        _read_texts(*text_bytes(text), steps, _WORDS, century, is_time, slots, starts, pending, results)
+    seconds, nanos, offsets = results
+    valid = present(text) & ~pending
+    children = [pa.array(seconds), pa.array(nanos), from_numbers(offsets, pa.int64(), offsets != _ABSENT)]
+    return struct_of(_PARSED, children, len(text), valid)
 
 
 @Loop
@@ -105,29 +103,31 @@ def _read_texts(
     steps: Numbers,
     words: Numbers,
     century: int,
+    is_time: bool,
     slots: Numbers,
+    starts: Numbers,
     pending: Mask,
-    seconds: Numbers,
-    nanos: Numbers,
-    leads: Numbers,
+    results: Numbers,
 ) -> None:
     for row in range(len(pending)):
         if not pending[row]:
             continue
-        for slot in range(_SHORT_YEAR + 1):
+        for slot in range(_SLOT_COUNT):
             slots[slot] = _ABSENT
-        if _follow(data, offsets[row], offsets[row + 1], steps, words, slots):
-            day, second = _day(slots, century), _second_of_day(slots)
+        if _follow(data, offsets[row], offsets[row + 1], steps, words, slots, starts):
+            has_year = slots[_YEAR] != _ABSENT or slots[_SHORT_YEAR] != _ABSENT
+            day = _day(slots, century) if has_year or not is_time else 0
+            second = _second_of_day(slots, _ABSENT if is_time else 0)
             if day != _ABSENT and second != _ABSENT:
-                seconds[row], nanos[row], leads[row] = (
-                    day * 86_400 + second,
-                    max(slots[_NANO], 0),
-                    slots[_LEAD],
-                )
+                results[0, row] = second if is_time else day * 86_400 + second
+                results[1, row] = _given(slots[_NANO], 0)
+                results[2, row] = slots[_LEAD]
                 pending[row] = False
 
 
-def _follow(data: Numbers, at: int, end: int, steps: Numbers, words: Numbers, slots: Numbers) -> bool:
+def _follow(
+    data: Numbers, at: int, end: int, steps: Numbers, words: Numbers, slots: Numbers, starts: Numbers
+) -> bool:
     """Fills the slots, and tells whether the steps took all of the text but the space around it."""
     while at < end and data[end - 1] <= _SPACE:
         end -= 1
@@ -136,6 +136,7 @@ def _follow(data: Numbers, at: int, end: int, steps: Numbers, words: Numbers, sl
     step = 0
     while step < len(steps):
         action, a, b = steps[step, 0], steps[step, 2], steps[step, 3]
+        starts[step] = at
         if action == _BYTE:
             after = at + 1 if at < end and (data[at] == a or data[at] == b) else -1
         else:
@@ -154,7 +155,9 @@ def _follow(data: Numbers, at: int, end: int, steps: Numbers, words: Numbers, sl
         if after >= 0:
             at, step = after, step + 1
         elif steps[step, 4] >= 0:
-            step = steps[step, 4]
+            for undone in range(steps[step, 4], step):
+                slots[steps[undone, 1]] = _ABSENT
+            at, step = starts[steps[step, 4]], steps[step, 5]
         else:
             return False
     return at == end
@@ -200,7 +203,7 @@ def _given(value: int, default: int) -> int:
 
 
 def _day(slots: Numbers, century: int) -> int:
-    year = _given(slots[_YEAR], 1970)
+    year = slots[_YEAR]
     if slots[_SHORT_YEAR] != _ABSENT:
         year = century + (slots[_SHORT_YEAR] - century) % 100
     month, day = _given(slots[_MONTH], 1), _given(slots[_DAY], 1)
@@ -217,15 +220,14 @@ def _day(slots: Numbers, century: int) -> int:
     return days if 1 <= day <= length and not wrong_weekday else _ABSENT
 
 
-def _second_of_day(slots: Numbers) -> int:
-    hour, minute, second = _given(slots[_HOUR], 0), _given(slots[_MINUTE], 0), _given(slots[_SECOND], 0)
+def _second_of_day(slots: Numbers, default_hour: int) -> int:
+    hour = _given(slots[_HOUR], default_hour)
+    minute, second = _given(slots[_MINUTE], 0), _given(slots[_SECOND], 0)
     if slots[_HOUR_OF_12] != _ABSENT:
         if not 1 <= slots[_HOUR_OF_12] <= 12:
             return _ABSENT
         hour = slots[_HOUR_OF_12] % 12 + 12 * (slots[_HALF] == 2)
     wrong_half = slots[_HALF] != _ABSENT and slots[_HALF] != hour // 12 + 1
-    return (
-        _ABSENT
-        if hour > 23 or minute > 59 or second > 59 or wrong_half
-        else hour * 3600 + minute * 60 + second
-    )
+    if not 0 <= hour <= 23 or minute > 59 or second > 59 or wrong_half:
+        return _ABSENT
+    return hour * 3600 + minute * 60 + second

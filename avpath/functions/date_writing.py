@@ -21,10 +21,10 @@ def write(parts: Sequence[Part], reading: clock.Reading, ticks_per_second: int, 
     for part in parts:
         if part.letter in _CALENDAR:
             columns.append(
-                _spelled(part, clock.tabulated(clock.CALENDAR_PARTS[_CALENDAR[part.letter]])(days))
+                _spelled(part, clock.tabulated(clock.CALENDAR_PARTS[_CALENDAR[part.letter]], days))
             )
         elif part.letter == "S":
-            columns += _fraction(part.count, reading.ticks * (clock.NANOS // ticks_per_second))
+            columns += _fraction(part.width, reading.ticks * (clock.NANOS // ticks_per_second))
         elif part.is_number or part.is_name:
             columns.append(_spelled(part, _of_clock(part.letter, seconds.astype(np.int32))))
         elif part.letter.isalpha():
@@ -45,10 +45,10 @@ def _of_clock(letter: str, seconds: Numbers) -> Numbers:
 
 def _spelled(part: Part, values: Numbers) -> tuple[Numbers, list[str]]:
     if part.is_name:
-        return values, ["", *(name if part.count == 4 else name[:3] for name in NAMES[part.letter])]
+        return values, ["", *(name if part.width == 4 else name[:3] for name in NAMES[part.letter])]
     low, high = int(values.min()), int(values.max())
     cycle = 100 if part == Part("y", 2) else high + 1
-    return values - low, [str(number % cycle).zfill(part.count) for number in range(low, high + 1)]
+    return values - low, [str(number % cycle).zfill(part.width) for number in range(low, high + 1)]
 
 
 def _fraction(digits: int, nanos: Numbers | int) -> list[tuple[Numbers | int, list[str]]]:
@@ -68,9 +68,9 @@ def _offset_text(part: Part, offset: int) -> str:
         return "UTC" + (_offset_text(Part("x", 3), offset) if offset else "")
     if part.letter == "X" and not offset:
         return "Z"
-    if part.letter != "Z" and part.count == 1 and not any(pieces[1:]):
+    if part.letter != "Z" and part.width == 1 and not any(pieces[1:]):
         del pieces[1:]
-    colon = ":" if part.letter != "Z" and part.count == 3 else ""
+    colon = ":" if part.letter != "Z" and part.width == 3 else ""
     return ("-" if offset < 0 else "+") + colon.join(f"{piece:02}" for piece in pieces)
 
 

@@ -1,7 +1,6 @@
 """Parts, arithmetic and formatting of dates and times. A timestamp is read in UTC unless a zone is given."""
 
 import datetime as dt
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -26,7 +25,8 @@ _EPOCH_UNITS = {"seconds": 1, **_IN_A_SECOND, "nanoseconds": NANOS}
 _WHOLE_SPAN = clock.LAST_SECOND - clock.FIRST_SECOND
 _EVENING = 'timestamp("2024-05-17T21:30:45Z")'
 
-_month_of, _first_day_of = clock.tabulated(clock.month_of), clock.tabulated(clock.first_day_of)
+_month_of = partial(clock.tabulated, clock.month_of)
+_first_day_of = partial(clock.tabulated, clock.first_day_of)
 
 
 def _expect_part(value: Argument, blamed: Argument, of_calendar: bool, what: str) -> None:
@@ -51,7 +51,7 @@ def _part(name: str, doc: str, result: str, seconds: int = 0, cycle: int = 0) ->
             if cycle:
                 values = clock.split(clock.read(array, where).seconds // seconds, cycle)[1]
             else:
-                values = clock.tabulated(clock.CALENDAR_PARTS[name])(clock.read_days(array, where))
+                values = clock.tabulated(clock.CALENDAR_PARTS[name], clock.read_days(array, where))
             return from_numbers(values, pa.int32(), present(array))
 
         return call(pa.int32(), [value], kernel)
@@ -75,7 +75,9 @@ SECOND = _part("second", "The whole second, from 0 to 59.", "45", seconds=1, cyc
 def _add_months(days: Numbers, months: Numbers) -> Numbers:
     start = _month_of(days)
     end = start + months
-    return np.minimum(_first_day_of(end) + (days - _first_day_of(start)), _first_day_of(end + 1) - 1)
+    return np.asarray(
+        np.minimum(_first_day_of(end) + (days - _first_day_of(start)), _first_day_of(end + 1) - 1)
+    )
 
 
 @function(
@@ -131,9 +133,11 @@ def _elapse(reading: clock.Reading, counts: Numbers, unit: str, rate: int) -> tu
 
 def _turn_calendar(seconds: Numbers, counts: Numbers, unit: str) -> Numbers:
     if unit in _DAYS_IN:
-        return seconds + counts * (_DAYS_IN[unit] * DAY)
+        return np.asarray(seconds + counts * (_DAYS_IN[unit] * DAY))
     days, time_of_day = clock.split(seconds, DAY)
-    return _add_months(days, np.clip(counts * _MONTHS_IN[unit], -(2**32), 2**32)) * DAY + time_of_day
+    return np.asarray(
+        _add_months(days, np.clip(counts * _MONTHS_IN[unit], -(2**32), 2**32)) * DAY + time_of_day
+    )
 
 
 @function(
@@ -198,13 +202,15 @@ def _whole_units(first: Numbers, last: Numbers, nanos: Numbers, unit: str) -> Nu
 def date_trunc(value: Argument, unit: Argument, zone: Argument | None = None) -> Call:
     """The start of the year, month, day or other unit of `date_add` that holds it. Weeks start on Monday."""
     name, where, kind = _unit(value, unit), clock.zone_for(value, zone), value.field.type
-    start_of: Callable[[Numbers], Numbers] = lambda days: days - (days + 3) % _DAYS_IN[name]  # noqa: E731
-    if name in _MONTHS_IN:
-        start_of = partial(clock.start_of, months=_MONTHS_IN[name])
+
+    def start_of(days: Numbers) -> Numbers:
+        if name in _MONTHS_IN:
+            return clock.start_of(days, _MONTHS_IN[name])
+        return np.asarray(days - (days + 3) % _DAYS_IN[name])  # 1970 began three days after a Monday
 
     def convert(array: pa.Array) -> pa.Array:
         if name in _MONTHS_IN or name in _DAYS_IN:
-            seconds = clock.tabulated(start_of)(clock.read_days(array, where)) * DAY
+            seconds = clock.tabulated(start_of, clock.read_days(array, where)) * DAY
             offsets = 0 if where is dt.UTC else zones.offsets_of_clocks(where, seconds)[0]
             return clock.build(seconds - offsets, 0, kind, present(array))
         seconds, ticks, leads = clock.read(array, where)

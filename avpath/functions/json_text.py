@@ -119,6 +119,8 @@ def _parse_with_arrow(text: pa.Array, field: pa.Field) -> pa.Array | None:
     from pyarrow import json
 
     lines, _ = text_bytes(pc.binary_join_element_wise('{"v":', text.fill_null("null"), "}\n", ""))
+    if not lines.all():  # Arrow takes a zero byte for the end of its input
+        return None
     table = json.read_json(
         pa.BufferReader(lines),
         json.ReadOptions(use_threads=False, block_size=len(lines) + 1),

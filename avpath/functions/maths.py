@@ -24,6 +24,7 @@ _ARROW_MODES = {
     ROUND_CEILING: "up",
     ROUND_DOWN: "towards_zero",
 }
+_TO_WHOLE = {ROUND_HALF_EVEN: np.rint, ROUND_FLOOR: np.floor, ROUND_CEILING: np.ceil, ROUND_DOWN: np.trunc}
 _MOST_PLACES = 18
 _LARGEST_SURE = 1e14  # with one more digit, a count below this is still told apart as a double
 
@@ -59,13 +60,15 @@ def _round_floats(array: pa.Array, places: int, mode: str) -> pa.Array:
     """Rounds each as it is printed: 2.675 is a tie, although the nearest double lies just below it."""
     if array.type == pa.float32():
         return _round_floats(array.cast(pa.string()).cast(pa.float64()), places, mode).cast(pa.float32())
+    if places == 0 and mode in _TO_WHOLE:
+        return from_numbers(_TO_WHOLE[mode](numbers(array)) + 0.0, array.type, present(array))
     up, down = (np.multiply, np.divide) if places >= 0 else (np.divide, np.multiply)
     values, factor = numbers(array), 10.0 ** abs(places)
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = up(values, factor)
         counts = np.rint(scaled)
         if mode in (ROUND_HALF_UP, ROUND_HALF_EVEN):
-            near = np.flatnonzero(np.abs(scaled - counts) > 0.45)
+            near = np.flatnonzero(np.abs(scaled - counts) > 0.47)
             counts[near] = _settle_ties(values[near], np.floor(scaled[near]), lambda x: down(x, factor), mode)
         else:
             nearest = down(counts, factor)

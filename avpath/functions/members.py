@@ -58,7 +58,8 @@ def element_of(array: Argument, *kinds: Kind) -> pa.Field:
     element = types.member(array.field)
     if kinds and not pa.types.is_null(element.type) and not any(kind.holds(element.type) for kind in kinds):
         message = f"each element must be {kinds[0].name}, found {types.describe(array.field)}"
-        raise ArgumentError(array, message, kinds[0].hint)
+        hint = "pick a field of each, as in .items[*].price" if types.is_record(element) else kinds[0].hint
+        raise ArgumentError(array, message, hint)
     return element
 
 

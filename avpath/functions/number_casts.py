@@ -79,7 +79,13 @@ def _read_exact(text: pa.Array, target: pa.DataType) -> pa.Array:
         return result
     declined = present(text) & ~present(result)
     rest = _numerals(text.filter(declined), _NUMBER)
-    again = _read_plainly(rest, target)
+    if rest.null_count == len(rest):
+        return result
+    if pa.types.is_decimal(target):
+        fitting = rf"^-?[0-9]{{0,{target.precision - target.scale}}}(\.[0-9]{{0,{target.scale}}})?$"
+        again = only(rest, to_mask(pc.match_substring_regex(rest, fitting))).cast(target)
+    else:
+        again = _read_plainly(rest, target)
     again = redo(again, present(rest) & ~present(again), rest, partial(_read_one, target))
     return pc.replace_with_mask(result, declined, again)
 
@@ -91,18 +97,14 @@ def _numerals(text: pa.Array, syntax: str) -> pa.Array:
 
 
 def _read_plainly(text: pa.Array, target: pa.DataType) -> pa.Array:
-    is_decimal = pa.types.is_decimal(target)
-    scale = min(target.scale, _LONG_DIGITS // 2) if is_decimal else 0  # leave room for the whole part
     values, done = np.empty(len(text), np.int64), np.empty(len(text), np.bool_)
-    _read_plain(*text_bytes(text), scale, values, done)
+    _read_plain(*text_bytes(text), getattr(target, "scale", 0), values, done)
     done &= present(text)
-    if not is_decimal:
+    if not pa.types.is_decimal(target):
         return to_number(from_numbers(values, pa.int64(), done), target)
-    precision = target.precision - target.scale + scale
-    done &= np.abs(values) < 10**precision
-    whole = from_numbers(values * done, pa.int64(), done).cast(decimal_type(max(target.precision, 19), 0))
-    scaled = whole.view(decimal_type(whole.type.precision, scale))
-    return scaled.view(target) if scale == target.scale else scaled.cast(target, safe=False)
+    done &= np.abs(values) < 10**target.precision
+    unscaled = from_numbers(values, pa.int64(), done)
+    return unscaled.cast(decimal_type(max(target.precision, _LONG_DIGITS + 1), 0)).view(target)
 
 
 def _read_one(target: pa.DataType, text: str) -> Decimal | int | None:
@@ -128,9 +130,13 @@ def _read_double(text: pa.Array) -> pa.Array:
         result = text.cast(pa.float64())
     sizes, lengths = np.abs(numbers(result)), np.diff(text_bytes(text)[1])
     underflows = (sizes < np.finfo(np.float64).smallest_normal) & (lengths >= len("1e-308"))
-    unsure = ((lengths > _SURE_DOUBLE_DIGITS) | underflows | ~np.isfinite(sizes)) & present(text)
+    unsure = present(text) & (lengths > _SURE_DOUBLE_DIGITS)
     if unsure.any():
-        unsure[unsure] = ~to_mask(pc.equal(result.filter(unsure).cast(pa.string()), text.filter(unsure)))
+        long = text.filter(unsure)
+        is_padded = pc.less_equal(pc.binary_length(pc.ascii_trim(long, "-0.")), _SURE_DOUBLE_DIGITS)
+        is_shortest = pc.equal(result.filter(unsure).cast(pa.string()), long)
+        unsure[unsure] = ~to_mask(pc.or_(is_padded, is_shortest))
+    unsure |= present(text) & (underflows | ~np.isfinite(sizes))
     return redo(result, unsure, text, _read_one_double)
 
 

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from avpath.errors import PathError
 from avpath.functions.binding import BYTES, SINGLE, call, constant, expect, integer_between
+from avpath.functions.buffers import text_lengths
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, function
 from avpath.functions.digests import hex_digests
 from avpath.functions.text import cut
@@ -76,7 +77,7 @@ def mask(
 
     def kernel(array: pa.Array) -> pa.Array:
         text = scalar_text(array, value.field)
-        lengths = pc.utf8_length(text)
+        lengths = text_lengths(text)
         if (is_short := pc.less_equal(lengths, first + last)).true_count:
             text = pc.if_else(is_short, pc.binary_repeat(cover, lengths), text)
         hidden = pc.max_element_wise(pc.subtract(lengths, first + last), 0, skip_nulls=False)

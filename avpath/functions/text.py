@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from avpath import types
 from avpath.columns import to_mask
 from avpath.functions.binding import INTEGER, SINGLE, TEXT, array_of, call, constant, expect
 from avpath.functions.buffers import from_text_bytes, is_ascii, numbers, only, present, redo, text_bytes
@@ -37,6 +38,11 @@ def _recase(
 ) -> pa.Array:
     if is_ascii(text):
         return ascii_kernel(text)
+    data, _ = text_bytes(text)
+    # One search through all the bytes is much quicker than one in each text, and mostly finds nothing.
+    everything = from_text_bytes(data, np.array([0, len(data)]), np.ones(1, np.bool_))
+    if not pc.match_substring_regex(everything, f"[{special}]").true_count:
+        return unicode_kernel(text)
     return redo(unicode_kernel(text), to_mask(pc.match_substring_regex(text, f"[{special}]")), text, in_full)
 
 
@@ -192,7 +198,8 @@ def concat(first: Argument, *others: Argument) -> Call:
     """The values as one text; null if any is null. To skip nulls, use `join(array(...), "")`."""
     parts = [first, *others]
     for part in parts:
-        expect(part, SINGLE)
+        if not types.is_union(part.field):
+            expect(part, SINGLE)
 
     def kernel(*arrays: pa.Array) -> pa.Array:
         return pc.binary_join_element_wise(*map(scalar_text, arrays, (part.field for part in parts)), "")

@@ -23,10 +23,8 @@ _FIXED = re.compile(r"(?:UTC|GMT)?([+-])([01]?[0-9])(?::?([0-5][0-9]))?")
 
 
 def looks_like_zone(text: str) -> bool:
-    """No date pattern does: these start with letters that patterns do not use, or lack any."""
-    return bool(
-        _FIXED.fullmatch(text) or re.match(r"(?i)[a-z]*[bcfgijloprtw][a-z]*/[a-z]", text) or _find(text)
-    )
+    """Also a misspelled one. No date pattern does: each of these forms has a letter that patterns lack."""
+    return bool(re.match(r"(?i)[a-z]*[bcfgijoprtw][a-z]*/[a-z]|([a-z]{2,3}t|utc)$", text) or _find(text))
 
 
 def zone_of(argument: Argument | None) -> dt.tzinfo:

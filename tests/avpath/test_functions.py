@@ -16,6 +16,8 @@ import avpath
 from avpath import functions, types
 from avpath.functions.declaration import ArgumentError
 from avpath.printing import json_text
+from avpath.type_names import parse_type
+from avpath.values import from_records
 from support.function_calls import apply
 
 FUNCTIONS = [function for family in functions.families().values() for function in family]
@@ -138,6 +140,15 @@ def test_mistakes(text, message):
 def test_a_computed_text_is_not_an_enum(text):
     enum = types.with_details(pa.field("a", pa.string()), {"name": "Level", "symbols": ["low"]})
     assert not types.details(avpath.compile_expression(text, pa.schema([enum])).field)
+
+
+def test_a_cast_reaches_each_branch_of_a_union_and_blames_the_record():
+    schema = pa.schema([parse_type("array<long | string>").with_name("a")])
+    expression = avpath.compile_expression("long(.a)", schema)
+    assert expression.evaluate(from_records([{"a": [1, "2", None]}], schema)).to_pylist() == [[1, 2, None]]
+    with pytest.raises(avpath.BadValuesError, match='"x" is not a number') as caught:
+        expression.evaluate(from_records([{"a": [1, "2"]}, {"a": [3, "x"]}], schema))
+    assert list(caught.value.rows) == [1]
 
 
 def test_a_package_adds_functions_but_cannot_replace_one(tmp_path, monkeypatch):

@@ -50,6 +50,10 @@ def instants(*texts):
         ("2024-366", ["yyyy-DDD"], "2024-12-31"),
         ("2023-366", ["yyyy-DDD"], None),
         ("2024-03", ["yyyy-MM[-dd]"], "2024-03-01"),
+        ("2024-03 x", ["yyyy-MM[ dd][ 'x']"], "2024-03-01"),
+        ("05/03/2024", ["[yyyy-MM-dd][dd/MM/yyyy]"], "2024-03-05"),
+        ("05.03.2024", ["[MM/dd/yyyy][dd.MM.yyyy]"], "2024-03-05"),
+        ("", ["[yyyy-MM-dd][dd/MM/yyyy]"], None),
         *(
             (text, [], None)
             for text in ["2023-02-29", "2024-04-31", "2024-13-01", "2024-00-10", "0000-01-01"]
@@ -95,11 +99,47 @@ def test_timestamps(text, options, expected):
     assert printed("try_timestamp", [text, None], *options) == [expected, None]
 
 
+def test_times():
+    assert printed("try_time", ["09:05", "9:05:01.25", "9:5", ""]) == [
+        "09:05:00",
+        "09:05:01.250000",
+        None,
+        None,
+    ]
+    assert printed("try_time", ["2024-02-29 10:00", "2023-02-29 10:00"], "yyyy-MM-dd HH:mm") == [
+        "10:00:00",
+        None,
+    ]
+    assert printed("time", instants("1969-07-01T23:30Z"), "+02:00") == ["01:30:00"]
+
+
+@pytest.mark.usefixtures("both_lanes")
+def test_damaged_text_is_read_as_datetime_reads_it():
+    generator = random.Random(9)
+
+    def damaged(text):
+        at = generator.randrange(len(text))
+        return text[:at] + generator.choice("01239/é") + text[at + 1 :]
+
+    def strptime(text):
+        try:
+            return dt.datetime.strptime(text, "%d %b %Y %H:%M:%S")
+        except ValueError:
+            return None
+
+    texts = [damaged(value.strftime("%d %b %Y %H:%M:%S")) for value in moments() * 3]
+    assert run("try_local_timestamp", texts, "dd MMM yyyy HH:mm:ss") == list(map(strptime, texts))
+
+
 def test_reasons_name_the_value_and_the_patterns():
     assert refused("date", ["01/31/22", "02/30/22"], "MM/dd/yy", 2000) == {
         1: '"02/30/22" is not a real date written as "MM/dd/yy"'
     }
-    assert "Europe/Paris" in refused("timestamp", ["2024-03-31 02:30"], "Europe/Paris")[0]
+    assert refused("timestamp", ["2024-03-31 02:30", "x", "2024-01-01 00:00:00.0000001"], "Europe/Paris") == {
+        0: '"2024-03-31 02:30" is a time that the clocks in Europe/Paris skip',
+        1: '"x" is not a real timestamp written as ISO 8601',
+        2: '"2024-01-01 00:00:00.0000001" is finer than a microsecond; a pattern with SSSSSSSSS keeps that',
+    }
 
 
 @pytest.mark.parametrize(
@@ -124,6 +164,7 @@ def test_reasons_name_the_value_and_the_patterns():
         (("date", "yyyy dd"), "no MM", ""),
         (("date", "yyyy", 30), "from 1000", ""),
         (("timestamp", "Europe/Pariss"), "not a time zone", "Europe/Paris"),
+        (("timestamp", "PST"), "not a time zone", ""),
         (("date", "Europe/Paris"), "applies to a timestamp", ""),
     ],
 )
