@@ -1,4 +1,4 @@
-"""Times the Field selector beside its peers, whole process against whole process, and checks that they agree."""
+"""Times the Field selector beside its peers, as whole processes, and checks that their outputs agree."""
 
 import argparse
 import json

@@ -31,7 +31,7 @@ class Add(Processor):
 
     shorthand = "fields"
     only_shorthand = True
-    example = 'add:\n  device_count: count(.devices)\n  .devices[*].label: concat(^.name, ": ", .name)'
+    example = "add:\n  device_count: count(.devices)\n  .devices[*].owner: ^.name"
 
     fields: dict[Annotated[str, AfterValidator(_name_or_path)], ExpressionText] = Field(
         min_length=1, description="Name or path: expression."

@@ -9,19 +9,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from avpath.errors import did_you_mean
-from refold.errors import Mistake, PipelineError, mistake
+from refold.errors import PipelineError, mistake
 from refold.execution.job import verified, write_outputs
 from refold.execution.preview import SAMPLE_RECORDS, Preview, part_of, preview_between, sample_of
 from refold.execution.report import Report
 from refold.execution.run import Progress
 from refold.pipeline.builder import FlowBuilder, Pathlike
 from refold.pipeline.document import Document
-from refold.pipeline.model import MAIN_FLOW
 from refold.pipeline.profiles import load_profile
 from refold.planning.assembly import assemble
 from refold.planning.completeness import dead_ends, stream_mistakes
-from refold.planning.graph import Graph, StepNode, TargetNode
+from refold.planning.graph import Graph, TargetNode
 from refold.planning.plan import Plan, make_plan
 
 
@@ -79,6 +77,12 @@ class Pipeline:
         chosen = load_profile(self.folder, profile)
         return assemble(self.document.data, self.name, self.folder, chosen, parameters or {})
 
+    def sound_graph(self, profile: str | None = None, parameters: Mapping[str, Any] | None = None) -> Graph:
+        graph = self.graph(profile, parameters)
+        if graph.mistakes:
+            raise self.document.error(graph.mistakes)
+        return graph
+
     def check(
         self,
         *,
@@ -106,10 +110,8 @@ class Pipeline:
     ) -> Preview:
         """The first records before and after a step (its name, or its number from 1), or a whole flow."""
         with self.placing_mistakes():
-            graph = self.graph(profile, parameters)
-            if graph.mistakes:
-                raise PipelineError(graph.mistakes)
-            first, last = _preview_ends(graph, flow, step)
+            graph = self.sound_graph(profile, parameters)
+            first, last = graph.ends_of(flow, step)
             plan = make_plan(part_of(graph, [last]), as_of)
             samples = {node_id: sample_of(source, sample) for node_id, source in plan.sources.items()}
             return preview_between(Plan(plan.graph, samples), first, last)
@@ -128,6 +130,12 @@ class Pipeline:
             graph.mistakes += [*dead_ends(graph), *stream_mistakes(graph)]
             return write_outputs(make_plan(graph, as_of), on_progress)
 
+    def main(self) -> None:
+        """Runs as a script does: with the options, messages and exit status of `refold run`."""
+        from refold.cli.script import run_as_script
+
+        run_as_script(self)
+
     @contextmanager
     def placing_mistakes(self) -> Iterator[None]:
         """Gives the mistakes that the block raises their file, line and column."""
@@ -142,19 +150,3 @@ def load(path: Pathlike) -> Pipeline:
     from refold.pipeline.yaml_text import read_document
 
     return Pipeline.from_document(read_document(Path(path)), Path(path).parent)
-
-
-def _preview_ends(graph: Graph, flow: str | None, step: int | str | None) -> tuple[str, str]:
-    if flow is not None and flow not in graph.ends:
-        raise mistake(f"unknown flow {flow!r}", hint=did_you_mean(flow, graph.ends))
-    if step is None:
-        flow = flow or next(reversed(graph.ends), MAIN_FLOW)
-        return f"{flow}.from", graph.ends[flow]
-    flows = [flow] if flow else list(graph.ends)
-    nodes = [node for name in flows for node in graph.nodes.values() if node.flow == name]
-    steps = [node for node in nodes if isinstance(node, StepNode)]
-    for number, node in enumerate(steps, 1):
-        if str(step) in (str(number), node.label, node.id):
-            return node.inputs[0], node.id
-    listed = ", ".join(f"{number} ({node.title})" for number, node in enumerate(steps, 1))
-    raise PipelineError([Mistake(f"there is no step {step}", hint=f"the steps are: {listed or 'none'}")])

@@ -55,9 +55,7 @@ def collect_flow(
     pipeline: Pipeline, profile: str | None, reader: Reader[Any] | None = None, most: int | None = None
 ) -> Collected:
     """The records at the end of a pipeline's only flow, whose source `reader` may replace."""
-    graph = pipeline.graph(profile)
-    if graph.mistakes:
-        raise PipelineError(graph.mistakes)
+    graph = pipeline.sound_graph(profile)
     end = graph.ends[MAIN_FLOW]
     plan = make_plan(part_of(graph, [end]), replaced={f"{MAIN_FLOW}.from": reader} if reader else None)
     return collect(plan, [end], most=most)

@@ -1,16 +1,13 @@
 """The `refold` command. Its verbs import what they use when they run, so that `--help` is quick."""
 
-import os
-import signal
-import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from refold.errors import RefoldError
+from refold.cli.launch import launch
 
-VERBS = ["run", "check", "preview", "select", "schema", "convert", "profiles", "plugins"]
+VERBS = ["run", "check", "preview", "select", "schema", "convert", "test", "export", "profiles", "plugins"]
 
 app = typer.Typer(
     help="Restructure nested Avro and JSON records.",
@@ -39,22 +36,8 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """`main` acts on `--debug`, wherever it stands; it is declared here for the help."""
+    """`launch` acts on `--debug`, wherever it stands; it is declared here for the help."""
 
 
 def main() -> None:
-    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
-    debug = len(arguments) < len(sys.argv) - 1
-    # Nothing here does linear algebra, and numpy's idle threads would spin on the cores that decode.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
-    try:
-        app(arguments, prog_name="refold")
-    except Exception as error:
-        if debug:
-            raise
-        if isinstance(error, RefoldError | OSError):
-            print(f"error: {error}" if not getattr(error, "mistakes", None) else error, file=sys.stderr)
-        else:
-            print(f"error: {type(error).__name__}: {error}\n  --debug shows the traceback", file=sys.stderr)
-        sys.exit(getattr(error, "exit_status", 1))
+    launch(app, "refold")

@@ -1,11 +1,25 @@
 import inspect
+import json
+from typing import Annotated
+
+import typer
 
 
-def plugins() -> None:
+def plugins(
+    json_schema: Annotated[
+        bool,
+        typer.Option("--json-schema", help="Print the JSON Schema of a pipeline file with these plugins."),
+    ] = False,
+) -> None:
     """List the installed steps, connectors and engines."""
     from refold.errors import PipelineError
     from refold.plugins import registry
 
+    if json_schema:
+        from refold.pipeline.json_schema import pipeline_schema
+
+        print(json.dumps(pipeline_schema(), indent=1))
+        return
     for kind in registry.KINDS:
         print(kind)
         for name, point in registry.installed(kind).items():

@@ -1,13 +1,22 @@
 """Shows a run: a progress bar on a terminal, and the counts at its end."""
 
+import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from refold.api import Pipeline
     from refold.execution.report import Report
     from refold.execution.run import Progress
+
+
+def run_and_report(pipeline: "Pipeline", options: Mapping[str, Any], as_json: bool) -> None:
+    with progress_bar() as on_progress:
+        report = pipeline.run(**options, on_progress=on_progress)
+    print(json.dumps(asdict(report), indent=2) if as_json else f"{report.pipeline}: {summary(report)}")
 
 
 @contextmanager

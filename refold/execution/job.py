@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import pyarrow as pa
@@ -31,8 +31,14 @@ def verified(plan: Plan) -> Plan:
         plan = plan.scanned()
     if plan.mistakes:
         raise PipelineError(plan.mistakes)
-    rejects = rejects_destination(plan)
-    check_destinations([*plan.destinations.values(), *([rejects] if rejects else [])], plan.files)
+    destinations = {plan.graph.nodes[node_id].at: place for node_id, place in plan.destinations.items()}
+    if rejects := rejects_destination(plan):
+        destinations[("rejects",)] = rejects
+    try:
+        check_destinations(list(destinations.values()), plan.files)
+    except PipelineError as error:
+        keys = list(destinations)
+        raise PipelineError(replace(found, at=keys[int(found.at[0])]) for found in error.mistakes) from None
     return plan
 
 

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from avpath import types
 from avpath.errors import BadValuesError
 from refold.errors import RunError
 from refold.execution.outcome import POSITION_BITS, ChunkRead, Outcome, Reject
 from refold.formats.contract import Decoded
+from refold.formats.memory import json_lines
 from refold.planning.graph import Node, RoutedNode, StepNode
 from refold.planning.plan import Plan
 from refold.plugins.processor import Records, Rows, RowStep, WholeStep
@@ -148,12 +148,9 @@ class _Passage:
                 return result, records
 
     def _reject(self, node: Node, records: Records, error: BadValuesError) -> Records:
-        from avpath.printing import json_text
-
         rows = np.asarray(error.rows, np.int64)
         shown = rows if self.work.keeps_rejects else rows[:1]
-        texts = json_text(records.batch.take(shown).to_struct_array(), types.root_field(records.batch.schema))
-        for index, text in enumerate(texts.to_pylist()):
+        for index, text in enumerate(json_lines(pa.Table.from_batches([records.batch.take(shown)]))):
             origin = int(records.origins[shown[index]])
             self.outcome.rejects.append(Reject(origin, node.label, error.reasons[index], text))
         self.outcome.counts[node.id].rejected += len(rows)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from avpath.errors import BadValuesError
 from avpath.needs import Needs, prune
+from avpath.types import root_field
 from refold.errors import RunError
 from refold.formats.contract import Decoded, Inferred, Reader, Split
 from refold.plugins import registry
@@ -75,6 +76,16 @@ class SampleReader(Reader[Decoded]):
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Decoded], Decoded]:
         narrow = _narrower(inferred.schema, needs)
         return lambda decoded: replace(decoded, batch=narrow(decoded.batch))
+
+
+def json_lines(table: pa.Table) -> list[str]:
+    """Each record as a JSON output would have it."""
+    from avpath.printing import json_text
+
+    root = root_field(table.schema)
+    return [
+        text for batch in table.to_batches() for text in json_text(batch.to_struct_array(), root).to_pylist()
+    ]
 
 
 def _narrower(schema: pa.Schema, needs: Needs) -> Callable[[pa.RecordBatch], pa.RecordBatch]:

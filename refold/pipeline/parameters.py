@@ -128,5 +128,7 @@ def _resolve(parameters: Parameters, name: str, declared: Variable | PathParamet
             parameters.per_file[name] = declared if given is None else declared.pinned(str(given))
         except ValueError as error:
             raise mistake(f"{name}={given}: {error}") from None
+        if given is not None:
+            parameters.values[name] = parameters.per_file[name].example
     if given is not None:
         parameters.texts[name] = ",".join(map(str, given)) if isinstance(given, list) else str(given)

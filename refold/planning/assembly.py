@@ -96,17 +96,19 @@ class _Assembly:
         if source.flow is not None:
             if stray := sorted(settings.keys() - {"flow"}):
                 raise PipelineError([Mistake("a flow is read as it is", (stray[0],), text=stray[0])])
-            return Node(place.id, place.flow, f"flow {source.flow}", place.at, [self._end_of(source.flow)])
+            return Node(
+                place.id, place.flow, f"flow {source.flow}", place.at, [self._end_of(source.flow, "flow")]
+            )
         label = ", ".join(source.path or ()) or (f"stream {source.stream}" if source.stream else "inline")
         for other in self.nodes.values():
             if source.inline is None and isinstance(other, SourceNode) and other.source == source:
                 return Node(place.id, place.flow, label, place.at, [other.id])  # so it is read once
         return SourceNode(place.id, place.flow, label, place.at, source=source)
 
-    def _end_of(self, flow: str) -> str:
+    def _end_of(self, flow: str, *at: str) -> str:
         if flow not in self.flows:
             hint = did_you_mean(flow, self.flows)
-            raise PipelineError([Mistake(f"unknown flow {flow!r}", hint=hint, text=flow)])
+            raise PipelineError([Mistake(f"unknown flow {flow!r}", at, hint, flow)])
         return self.graph.ends[flow]
 
     def _step(self, place: BrokenNode, settings: Any) -> Node:
@@ -125,7 +127,7 @@ class _Assembly:
             raise PipelineError(
                 step_mistake(m, (kind,), model, is_short_form) for m in error.mistakes
             ) from None
-        inputs = [*place.inputs, *map(self._end_of, processor.other_flows())]
+        inputs = [*place.inputs, *(self._end_of(flow, kind) for flow in processor.other_flows())]
         return StepNode(
             place.id,
             place.flow,

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from refold.errors import Keys, Mistake
+from avpath.errors import did_you_mean
+from refold.errors import Keys, Mistake, mistake
 from refold.pipeline.model import MAIN_FLOW, Source, Target
 from refold.pipeline.parameters import Parameters
 from refold.pipeline.profiles import Profile
@@ -44,8 +45,8 @@ class StepNode(Node):
     processor: Processor
     is_short_form: bool = False
 
-    def place(self, mistake: Mistake) -> Mistake:
-        return step_mistake(mistake, (*self.at, self.kind), type(self.processor), self.is_short_form)
+    def place(self, found: Mistake) -> Mistake:
+        return step_mistake(found, (*self.at, self.kind), type(self.processor), self.is_short_form)
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,10 @@ class TargetNode(Node):
     target: Target
 
 
-def step_mistake(mistake: Mistake, at: Keys, processor: type[Processor], is_short_form: bool) -> Mistake:
+def step_mistake(found: Mistake, at: Keys, processor: type[Processor], is_short_form: bool) -> Mistake:
     """A processor's mistake under the keys that the file has, which in the short form lack the field."""
-    implied = is_short_form and mistake.at[:1] == (processor.shorthand,)
-    return replace(mistake, at=(*at, *mistake.at[implied:]))
+    implied = is_short_form and found.at[:1] == (processor.shorthand,)
+    return replace(found, at=(*at, *found.at[implied:]))
 
 
 @dataclass
@@ -90,3 +91,19 @@ class Graph:
             if node.id in wanted:
                 wanted.update(node.inputs)
         return {node_id: node for node_id, node in self.nodes.items() if node_id in wanted}
+
+    def ends_of(self, flow: str | None, step: int | str | None) -> tuple[str, str]:
+        """The nodes before and after a step (its name, or its number from 1), or else a whole flow."""
+        if flow is not None and flow not in self.ends:
+            raise mistake(f"unknown flow {flow!r}", hint=did_you_mean(flow, self.ends))
+        if step is None:
+            flow = flow or next(reversed(self.ends))
+            return f"{flow}.from", self.ends[flow]
+        flows = [flow] if flow else self.ends
+        nodes = [node for name in flows for node in self.nodes.values() if node.flow == name]
+        steps = list(enumerate((node for node in nodes if isinstance(node, StepNode)), 1))
+        for number, node in steps:
+            if str(step) in (str(number), node.label, node.id):
+                return node.inputs[0], node.id
+        listed = ", ".join(f"{number} ({node.title})" for number, node in steps)
+        raise mistake(f"there is no step {step}", hint=f"the steps are: {listed or 'none'}")

@@ -41,6 +41,8 @@ class Plan:
             if all(input_id in self.schemas for input_id in node.inputs):
                 with self.binding_mistakes.under():
                     self._bind(node)
+            if isinstance(node, TargetNode) and node.target.path is not None:
+                self._bind_target(node, node.target.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan, (self.graph, self.sources, self.needs)
@@ -91,10 +93,12 @@ class Plan:
         elif isinstance(node, RoutedNode):
             self.schemas[node.id] = self.schemas[self.graph.nodes[node.inputs[0]].inputs[0]]
         elif not isinstance(node, BrokenNode) or node.keeps_schema:
-            schema = self.schemas[node.id] = self.schemas[node.inputs[0]]
-            if isinstance(node, TargetNode) and (path := node.target.path) is not None:
-                with self.binding_mistakes.under(*node.at):
-                    self.destinations[node.id] = bind_target(node.target, path, schema, self.graph)
+            self.schemas[node.id] = self.schemas[node.inputs[0]]
+
+    def _bind_target(self, node: TargetNode, path: str) -> None:
+        with self.binding_mistakes.under(*node.at):
+            if destination := bind_target(node.target, path, self.schemas.get(node.id), self.graph):
+                self.destinations[node.id] = destination
 
     def _file_parameters(self, node: Node) -> dict[str, Any]:
         """A stand-in for each parameter that the path of the node's source matches."""

@@ -11,7 +11,8 @@ from refold.planning.graph import Graph
 from refold.planning.sources import locate_in
 
 
-def bind_target(target: Target, path: str, schema: pa.Schema, graph: Graph) -> Destination:
+def bind_target(target: Target, path: str, schema: pa.Schema | None, graph: Graph) -> Destination | None:
+    """With no `schema`, after a wrong step, only the options are checked."""
     location = locate_in(graph, path, "path")
     options = target.options
     layout = validate(Layout, {key: options.pop(key) for key in key_names(Layout) if key in options})
@@ -19,4 +20,5 @@ def bind_target(target: Target, path: str, schema: pa.Schema, graph: Graph) -> D
         options.setdefault("compression", compression)
     model = output_format(format_name(target, [location.name]))
     other_keys = [*key_names(Target), *key_names(Layout)]
-    return Destination(location, layout, format_options(model, options, other_keys), schema)
+    output = format_options(model, options, other_keys)
+    return None if schema is None else Destination(location, layout, output, schema)

@@ -1,0 +1,122 @@
+"""The JSON Schema of a pipeline file, for editors, made from the models of what is installed."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from refold.formats.endings import FORMATS, input_format, output_format
+from refold.output.destination import Layout
+from refold.pipeline.model import Flow, PipelineFile, Source, Target
+from refold.pipeline.parameters import Variable
+from refold.plugins import registry
+from refold.plugins.processor import Processor
+from refold.storage.parameters import DateParameter, PatternParameter
+
+Schema = dict[str, Any]
+_SCALAR: Schema = {"type": ["string", "number", "boolean", "null"]}
+
+
+def pipeline_schema() -> Schema:
+    readers = [input_format(name) for name in FORMATS]
+    writers = [Layout, *(output_format(name) for name in FORMATS)]
+    parameter_kinds = [model_schema(model) for model in (Variable, DateParameter, PatternParameter)]
+    flow_keys = {
+        "from": _reference("source"),
+        "steps": {"type": ["array", "null"], "items": _reference("step")},
+        "to": _one_or_list(_reference("destination")),
+    }
+    file_keys = {
+        "parameters": {"additionalProperties": {"anyOf": [_SCALAR, {"type": "array"}, *parameter_kinds]}},
+        "flows": {"additionalProperties": _with_keys(model_schema(Flow), flow_keys)},
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **_with_keys(model_schema(PipelineFile), flow_keys | file_keys),
+        "$defs": {
+            "source": _one_or_list(_endpoint(Source, readers)),
+            "destination": _endpoint(Target, writers),
+            "step": _step(),
+        },
+    }
+
+
+def model_schema(model: type[BaseModel]) -> Schema:
+    """With nothing left to look up, and as lenient as a pipeline file, in which every scalar is text."""
+    schema = model.model_json_schema()
+    definitions = schema.pop("$defs", {})
+    del schema["title"]
+    return {key: _as_typed_in_yaml(part, definitions) for key, part in schema.items()}
+
+
+def _as_typed_in_yaml(part: Any, definitions: Schema) -> Any:
+    if isinstance(part, list):
+        return [_as_typed_in_yaml(item, definitions) for item in part]
+    if not isinstance(part, dict):
+        return part
+    if "$ref" in part:
+        part = definitions[part["$ref"].rpartition("/")[2]] | {k: v for k, v in part.items() if k != "$ref"}
+    schema = {
+        "anyOf" if key == "oneOf" else key: _as_typed_in_yaml(value, definitions)
+        for key, value in part.items()
+        if not (key == "title" and isinstance(value, str))
+    }
+    kind = schema.get("type")
+    if kind == "string" and "enum" not in schema:
+        return schema | _SCALAR
+    if kind in ("integer", "number", "boolean"):
+        return schema | {"type": [kind, "string"], "pattern": r"\$\{"}
+    if kind == "object" and len(required := schema.get("required", ())) == 1:
+        return {"anyOf": [schema, schema["properties"][required[0]]]}  # the short form
+    if kind == "array":  # a list may be given as its only item
+        outer = {key: schema.pop(key) for key in ("description", "default") if key in schema}
+        return outer | {"anyOf": [schema, schema.get("items", {})]}
+    return schema
+
+
+def _step() -> Schema:
+    steps = {name: _processor(registry.load("processors", name)) for name in registry.installed("processors")}
+    return {
+        "type": "object",
+        "properties": {
+            "name": _SCALAR | {"description": "Names the step in messages and previews."},
+            **steps,
+        },
+        "additionalProperties": False,
+        "oneOf": [{"required": [name]} for name in steps],
+    }
+
+
+def _processor(model: type[Processor]) -> Schema:
+    schema = model_schema(model)
+    if model.shorthand is None:
+        return schema
+    short = schema["properties"][model.shorthand]
+    about = {"description": schema["description"]}
+    return short | about if model.only_shorthand else about | {"anyOf": [short, schema]}
+
+
+def _endpoint(model: type[BaseModel], options: list[type[BaseModel]]) -> Schema:
+    schema = model_schema(model) | {"additionalProperties": False}
+    variants: dict[str, list[Schema]] = {}
+    for other in options:
+        for key, option in model_schema(other).get("properties", {}).items():
+            if option not in variants.setdefault(key, []):
+                variants[key].append(option)
+    schema["properties"] |= {
+        key: some[0] if len(some) == 1 else {"anyOf": some} for key, some in variants.items()
+    }
+    return {"anyOf": [{"type": "string"}, schema]}
+
+
+def _with_keys(schema: Schema, keys: Schema) -> Schema:
+    return schema | {
+        "properties": {key: own | keys.get(key, {}) for key, own in schema["properties"].items()}
+    }
+
+
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def _one_or_list(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "array", "items": schema}]}

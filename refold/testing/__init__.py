@@ -1,0 +1,1 @@
+"""`refold test`: cases that run a pipeline on fixtures."""

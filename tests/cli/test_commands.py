@@ -1,0 +1,111 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support.files import EXAMPLES
+from support.pipelines import REFOLD, json_lines, refold
+
+CUSTOMERS = EXAMPLES / "customers"
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "refold", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+
+def test_help_imports_no_pyarrow():
+    modules = imported_by("--help")
+    assert "typer" in modules
+    assert not modules & {"pyarrow", "pydantic", "numpy"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("preview", CUSTOMERS / "pipeline.yaml"), ("select", CUSTOMERS / "customers.jsonl", "a=.id")],
+)
+def test_a_small_job_imports_nothing_heavy(arguments):
+    modules = imported_by(*arguments)
+    assert "pyarrow" in modules
+    assert not modules & {"numba", "duckdb", "requests", "jsonpath_ng"}
+
+
+def test_select_from_a_pipe_with_a_filter_and_a_parameter():
+    result = refold(
+        *("select", "-", "n=user.id", "same=.a == .user.id", "--where", ".a > $least", "--set", "least=1"),
+        stdin='{"a": 1, "user": {"id": 1}}\n{"a": 2, "user": {"id": 2}}\n',
+    )
+    assert result.stdout == '{"n":2,"same":true}\n'
+
+
+def test_select_with_bare_paths_keeps_them_in_place():
+    result = refold("select", CUSTOMERS / "customers.avro", ".location.city", "id", "--out", "format=json")
+    assert json.loads(result.stdout)[0] == {"id": 1, "location": [{"city": "Fir"}, {"city": "Maple"}]}
+
+
+def test_avro_is_known_on_standard_input():
+    data = (CUSTOMERS / "customers.avro").read_bytes()
+    lines = subprocess.run([REFOLD, "convert", "-", "-"], input=data, capture_output=True).stdout.splitlines()
+    assert list(map(json.loads, lines)) == json_lines(CUSTOMERS / "customers.jsonl")
+
+
+def test_a_failed_run_prints_no_record():
+    result = refold("convert", "-", "-", stdin='{"a": 1}\n{oops\n')
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "standard input, line 2" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["select", "customers.avro", "a=.nmae"], 2, "did you mean .name?"),
+        (["select", "customers.avro", "a=.id", ".name"], 2, "has no output name"),
+        (["select", "gone.avro", "a=.id"], 1, "gone.avro"),
+        (["run", "gone.yaml"], 1, "No such file"),
+        (["run", "pipeline.yaml", "--set", "out"], 2, "NAME=VALUE"),
+        (["run", "pipeline.yaml", "--set", "out=webhdfs://127.0.0.1:1/out"], 1, "127.0.0.1:1"),
+        (["preview", "pipeline.yaml", "--step", "2"], 2, "1 (restructure fields)"),
+    ],
+)
+def test_errors_have_a_status_a_cause_and_no_traceback(arguments, status, message):
+    result = refold(*arguments, cwd=CUSTOMERS)
+    assert result.returncode == status
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_debug_shows_the_traceback():
+    assert "Traceback" in refold("run", "gone.yaml", "--debug").stderr
+
+
+def test_check_shows_the_schema_after_each_step():
+    result = refold("check", CUSTOMERS / "pipeline.yaml")
+    assert "restructure fields\n├─ identifier: long\n├─ country: string?\n" in result.stdout
+
+
+def test_preview_shows_data_as_text_and_writes_nothing(tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"[b]": "[red]x[/red]\\u001b[2J\\u009b"}\n')
+    (tmp_path / "p.yaml").write_text("from: in.jsonl\nto: out.jsonl")
+    shown = refold("preview", tmp_path / "p.yaml", env={"COLUMNS": "120"}).stdout
+    assert '"[b]": "[red]x[/red]\\u001b[2J\\x9b"' in shown
+    assert not (tmp_path / "out.jsonl").exists()
+
+
+def test_a_saved_schema_can_be_declared(tmp_path):
+    (tmp_path / "a.jsonl").write_text(
+        '{"unit price": 1.5, "v": 1}\n{"v": "x", "late": {"n": 10000000000000000000007}}\n'
+    )
+    assert refold("schema", "a.jsonl", "-o", "a.avsc", cwd=tmp_path).returncode == 0
+    declared = refold("convert", "a.jsonl", "-", "--in", "schema=a.avsc", cwd=tmp_path)
+    assert (declared.stderr, declared.stdout) == ("", refold("convert", "a.jsonl", "-", cwd=tmp_path).stdout)
+    misfit = refold(
+        "convert", "-", "-", "--in", "schema=a.avsc", stdin='{"v": 1}\n{"v": true}\n', cwd=tmp_path
+    )
+    assert "line 2" in misfit.stderr
+
+
+def test_plugins_lists_each_kind():
+    words = refold("plugins").stdout.split()
+    assert {"field_selector", "webhdfs", "local"} <= set(words)

@@ -1,0 +1,50 @@
+import pyarrow as pa
+import pytest
+
+import avpath
+import refold
+from support.files import EXAMPLES
+from support.pipelines import json_lines
+
+RECORDS = [{"user": {"id": 1}, "tags": ["a", "b"], "unused": 1}, {"user": None, "tags": []}]
+FIELDS = {"id": "user.id", "tag": ".tags{. === $tag}[0]", "loud": "upper(.tags[0])"}
+
+
+@pytest.mark.parametrize(
+    "source", [RECORDS, pa.Table.from_pylist(RECORDS), pa.Table.from_pylist(RECORDS).to_reader()], ids=type
+)
+def test_select_from_memory(source):
+    table = refold.select(source, FIELDS, parameters={"tag": "b"})
+    assert table.to_pydict() == {"id": [1, None], "tag": ["b", None], "loud": ["A", None]}
+
+
+def test_select_from_a_file_with_a_number_as_parameter():
+    table = refold.select(EXAMPLES / "customers/customers.avro", {"n": ".id * $k"}, parameters={"k": 2})
+    assert table["n"].to_pylist() == list(range(2, 26, 2))
+
+
+@pytest.mark.parametrize(
+    ("path", "error"),
+    [
+        (".tags[", avpath.PathSyntaxError),
+        (".usr", avpath.UnknownFieldError),
+        (".user[0]", avpath.PathTypeError),
+    ],
+)
+def test_select_raises_the_errors_of_avpath(path, error):
+    with pytest.raises(error):
+        refold.select(RECORDS, {"a": path})
+
+
+def test_a_pipeline_built_in_code(tmp_path):
+    pipeline = refold.Pipeline("built", folder=tmp_path)
+    pipeline.flow("names").read(inline=[{"id": 1, "name": "one"}])
+    orders = pipeline.flow("orders").read(inline=[{"id": 1}, {"id": 2}])
+    orders.join(with_="names", match={".id": ".id"}, prefix="n_", name="lookup").drop(".n_id").write(
+        "out.jsonl"
+    )
+    assert pipeline.check()[-1].schema.names == ["id", "n_name"]
+    preview = pipeline.preview("lookup")
+    assert (preview.before.num_rows, preview.after.num_rows, preview.made_from) == (2, 1, [0])
+    assert pipeline.run().written == 1
+    assert json_lines(tmp_path / "out.jsonl") == [{"id": 1, "n_name": "one"}]
