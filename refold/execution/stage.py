@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from avpath.errors import BadValuesError
+from avpath.errors import BadValuesError, PathError
 from refold.errors import RunError
 from refold.execution.outcome import POSITION_BITS, ChunkRead, Outcome, Reject
 from refold.formats.contract import Decoded
@@ -168,5 +168,5 @@ def blamed_on(node: Node) -> Iterator[None]:
     """Names the step in a failure that it causes."""
     try:
         yield
-    except RunError as error:
+    except (RunError, PathError) as error:
         raise RunError(f"{node.title}: {error}") from error

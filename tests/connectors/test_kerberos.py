@@ -7,8 +7,6 @@ from refold.connectors.hdfs import Hdfs
 from refold.plugins.conformance import CONTENT, ConnectorConformance, read, write
 from refold.storage.location import Location
 
-pytest_plugins = ["support.kerberos"]
-
 
 def on(cluster, path, **settings):
     settings = {"authority": f"127.0.0.1:{cluster.tls_port}", "ca_file": cluster.ca_file, **settings}

@@ -6,8 +6,6 @@ from refold.plugins.conformance import CONTENT, ConnectorConformance, names, rea
 from refold.storage.location import Location
 from support.daemons import free_port
 
-pytest_plugins = ["support.s3"]
-
 
 def on(server, bucket, **settings):
     return Location(s3.S3(scheme="s3", authority=bucket, **{**server.settings, **settings}), "/data")

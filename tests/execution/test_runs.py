@@ -13,7 +13,7 @@ COUNT = 120_000  # enough for several chunks, a sample that is not everything, a
 
 @pytest.fixture(scope="module")
 def many(tmp_path_factory):
-    """`late` is only in the last record. Line 100,001 is blank, and the `text` of record 110,000 is no number."""
+    """Only the last record has `late`. Line 100,001 is blank, and one `text` is no number."""
     records = [{"n": n, "text": "x" if n == 110_000 else str(n), "pad": "p" * 80} for n in range(COUNT)]
     records[-1]["late"] = True
     lines = list(map(json.dumps, records))
