@@ -121,6 +121,8 @@ def _adopt_scalar(kind: pa.DataType, path: str) -> pa.DataType:
 
 def _adopt_array(array: pa.Array, field: pa.Field) -> pa.Array:
     kind = array.type
+    if types.is_union(field) and pa.types.is_struct(kind):
+        _check_tags(array, field)
     if kind.equals(field.type, check_metadata=True):
         return array
     if isinstance(kind, pa.UuidType):
@@ -151,6 +153,12 @@ def _adopt_array(array: pa.Array, field: pa.Field) -> pa.Array:
     if pa.types.is_duration(kind) or pa.types.is_interval(kind):
         return _duration_text(array)
     return array.cast(field.type)
+
+
+def _check_tags(array: pa.Array, field: pa.Field) -> None:
+    tags = array.field(0).filter(array.is_valid())
+    if pc.is_in(tags, pa.array(range(len(types.branches(field))), tags.type)).false_count:
+        raise ValueError(f"the union {field.name!r} has a tag that picks none of its branches")
 
 
 def _union_array(array: pa.Array, field: pa.Field) -> pa.Array:

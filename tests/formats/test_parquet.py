@@ -219,3 +219,16 @@ def test_append_widens_but_keeps_the_table(tmp_path):
         write(tmp_path / "c", pa.record_batch({"n": ["x"]}), existing=old)
     with pytest.raises(RunError, match=r"no field \.other"):
         write(tmp_path / "c", pa.record_batch({"other": [1]}), existing=old)
+
+
+def test_a_damaged_footer_is_a_run_error_or_harmless(tmp_path):
+    path = foreign(tmp_path / "a", {"l": [[1], None, [2]]}, store_schema=False)
+    whole = path.read_bytes()
+    refused = 0
+    for place in range(len(whole) - pq.read_metadata(path).serialized_size - 8, len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :])
+        try:
+            assert len(read_records(reader(path))) == 3
+        except RunError:
+            refused += 1
+    assert refused > 20

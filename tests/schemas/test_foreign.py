@@ -74,3 +74,11 @@ def test_a_value_out_of_range_names_its_field():
     batch = pa.record_batch({"far": pa.array([2**62], pa.timestamp("s"))})
     with pytest.raises(ValueError, match=r"\.far"):
         adopt(batch, adopt_schema(batch.schema))
+
+
+def test_a_union_tag_out_of_range_is_refused():
+    union = types.union_field("u", [pa.field("a", pa.int32()), pa.field("b", pa.string())])
+    batch = pa.record_batch([pa.array([None, {"$tag": 2}], union.type)], pa.schema([union]))
+    assert to_records(adopt(batch[:1], batch.schema)) == [{"u": None}]
+    with pytest.raises(ValueError, match="'u' has a tag"):
+        adopt(batch, batch.schema)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import Field
 
 from avpath import types
@@ -57,7 +57,7 @@ class ParquetReader(Reader[Chunk]):
 
     def splits(self, file: File, size: int) -> list[Split]:
         starts = [0]
-        for start in sorted(_group_starts(ParquetSource(file, self.int96_unit).metadata))[1:]:
+        for start in _group_starts(ParquetSource(file, self.int96_unit)):
             if start - starts[-1] >= size:
                 starts.append(start)
         return [Split(file, start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
@@ -117,9 +117,13 @@ class _Projection:
             raise RunError(f"{self.source.file}: {error}") from error
 
 
-def _group_starts(metadata: pq.FileMetaData) -> list[int]:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    return [max(group.column(0).data_page_offset, 0) if group.num_columns else 0 for group in groups]
+def _group_starts(source: ParquetSource) -> list[int]:
+    """Judged by the rows before each. Asking pyarrow for a damaged column's offset aborts the process."""
+    rows = [source.metadata.row_group(n).num_rows for n in range(source.metadata.num_row_groups)]
+    if sum(rows) != source.metadata.num_rows or min(rows, default=0) < 0:
+        raise RunError(f"{source.file}: the Parquet footer is damaged: its counts of rows disagree")
+    total = max(sum(rows), 1)
+    return [source.file.size * before // total for before in accumulate(rows[:-1], initial=0)][: len(rows)]
 
 
 def _runs(source: ParquetSource, split: Split, most_rows: int) -> Iterator[Run]:
@@ -128,7 +132,7 @@ def _runs(source: ParquetSource, split: Split, most_rows: int) -> Iterator[Run]:
     most_rows = min(most_rows, _CHUNK_CELLS // max(metadata.num_columns, 1) + 1)
     groups: list[int] = []
     rows = size = 0
-    for number, start in enumerate(_group_starts(metadata)):
+    for number, start in enumerate(_group_starts(source)):
         group = metadata.row_group(number)
         if group.num_rows and start >= split.start and (split.end is None or start < split.end):
             groups.append(number)
