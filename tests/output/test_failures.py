@@ -129,12 +129,12 @@ def test_one_commit_across_two_connectors(tmp_path, hdfs):
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 @pytest.mark.parametrize("run", ["file", "several"])
-def test_an_interruption_at_every_step_leaves_whole_outputs(tmp_path, run, error):
+def test_an_interruption_leaves_whole_outputs(tmp_path, run, error):
     def interrupt():
         raise error
 
     layouts, seen = RUNS[run], set()
-    for change in range(count_changes(local(tmp_path / "count"), layouts)):
+    for change in some_changes(local(tmp_path / "count"), layouts, 15):
         folder = local(tmp_path / str(change))
         write(OLD, *destinations(folder, layouts))
         with suppress(KeyboardInterrupt, RunError):

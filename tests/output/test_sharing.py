@@ -4,6 +4,7 @@ import json
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from refold.errors import RunError
 from refold.output import lock
 from refold.output.target import Target
 from refold.output.transaction import Transaction
+from refold.storage.urls import locate
 from support.outputs import (
     PROCESSES,
     destination,
@@ -27,9 +29,35 @@ from support.outputs import (
     write_together,
 )
 
+pytest_plugins = ["support.s3"]
+
+
+@pytest.fixture(params=["local", "hdfs", "s3"])
+def out(request, tmp_path):
+    """An empty folder on each kind of storage."""
+    if request.param == "hdfs":
+        return locate(f"{request.getfixturevalue('hdfs_cluster').url}/sharing/{tmp_path.name}", tmp_path, {})
+    if request.param == "s3":
+        server = request.getfixturevalue("s3_server")
+        return locate(f"s3://{server.new_bucket()}/out", tmp_path, {"s3": server.settings})
+    return local(tmp_path)
+
+
+def test_every_mode_with_two_runs_at_once(out):
+    modes, runs = ["overwrite", "create", "append"], [records("1", "a"), records("2", "b")]
+    outputs = [destination(out / mode, mode=mode, partition_by="key") for mode in modes]
+    outputs.append(destination(out / "file.jsonl", mode="append"))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda rows: write(rows, *outputs), runs))
+    earlier, later = ([row] for row in read(out / "file.jsonl"))
+    assert read(out / "overwrite") == later
+    assert read(out / "append") == runs[0] + runs[1]
+    assert read(out / "create*") in (earlier + later, later + earlier)
+    assert len(tree(out)) == 6
+
 
 @pytest.mark.parametrize("mode", ["overwrite", "create", "append"])
-def test_runs_at_the_same_time(tmp_path, mode):
+def test_many_processes_at_once(tmp_path, mode):
     out, runs = local(tmp_path), [records(str(run), "abcde"[: run + 1]) for run in range(5)]
     outputs = [destination(out / "a.jsonl", mode=mode), destination(out / "b", mode=mode, partition_by="key")]
     barrier = PROCESSES.Barrier(len(runs))
