@@ -19,7 +19,17 @@ from avpath import (
 )
 from avpath.errors import BadValuesError
 from avpath.items import Items, View
-from avpath.selection import Column, Scope, Selection, Test, Usage, boolean, computed, read, unmixed
+from avpath.selection import (
+    Scope,
+    Selection,
+    Test,
+    Usage,
+    boolean,
+    by_record,
+    computed,
+    read,
+    unmixed,
+)
 from avpath.strands import Frame, Strand
 
 _FARTHEST_POSITION = 2**30  # past any array, and safe to add to Arrow's 32-bit offsets
@@ -30,14 +40,17 @@ def select(node: tree.Node, scope: Scope) -> Selection:
     match node:
         case tree.Path(start=start):
             found = _follow(node, select(start, scope) if start else Selection([scope.subject]), scope)
-            return replace(found, is_of_record=not _reads_subject(node))
+            return replace(found, is_of_record=not _subject_paths(node))
         case tree.Literal(value=value):
             return constants.constant(value)
         case tree.Parameter():
             return constants.parameter(node, scope)
         case tree.Call():
             result = _call(node, scope)
-            return result if _reads_subject(node) else _once_for_each_record(result, node, scope)
+            if _subject_paths(node):
+                return result
+            column = read(replace(result, is_of_record=True), scope, node)
+            return replace(computed(column, str(result.strands[0])), is_of_record=True)
         case tree.Arithmetic(left=left, right=right):
             return arithmetic.calculate(node, select(left, scope), select(right, scope), scope)
         case tree.Unary(operator="-", operand=operand):
@@ -46,6 +59,14 @@ def select(node: tree.Node, scope: Scope) -> Selection:
 
 
 def condition(node: tree.Node, scope: Scope) -> Test:
+    test = _condition(node, scope)
+    if _subject_paths(node):
+        return test
+    shared = by_record(lambda frame: columns.from_mask(test(frame)))
+    return lambda frame: columns.to_mask(shared(frame))
+
+
+def _condition(node: tree.Node, scope: Scope) -> Test:
     match node:
         case tree.Comparison(left=left, right=right):
             return comparison.compare(node, select(left, scope), select(right, scope), scope)
@@ -60,26 +81,13 @@ def condition(node: tree.Node, scope: Scope) -> Test:
     return comparison.truth(select(node, scope), scope)
 
 
-def _reads_subject(node: tree.Node) -> bool:
-    if isinstance(node, tree.Path):
-        return (
-            _reads_subject(node.start)
-            if node.start
-            else not (node.steps and isinstance(node.steps[0], tree.Root))
-        )
-    return any(map(_reads_subject, tree.children(node)))
-
-
-def _once_for_each_record(result: Selection, node: tree.Node, scope: Scope) -> Selection:
-    """So that `sum(^.items.price)` is not added up again for each of the items."""
-    column = read(result, scope, node)
-
-    def compute(frame: Frame) -> pa.Array:
-        records, rows = frame.once(Frame.by_record)
-        values = column.compute(records)
-        return values if rows is None else columns.take(values, rows)
-
-    return computed(Column(column.field, compute), str(result.strands[0]))
+def _subject_paths(node: tree.Node) -> list[tree.Path]:
+    """The paths in an expression that start from `.`."""
+    if not isinstance(node, tree.Path):
+        return [path for child in tree.children(node) for path in _subject_paths(child)]
+    if node.start:
+        return _subject_paths(node.start)
+    return [] if node.steps and isinstance(node.steps[0], tree.Root) else [node]
 
 
 def _call(node: tree.Call, scope: Scope) -> Selection:
@@ -142,7 +150,9 @@ def _group(step: tree.Group, selection: Selection, scope: Scope) -> Selection:
 
 def _filtered(step: tree.Predicate, strand: Strand, after: tree.Node | None, scope: Scope) -> Strand:
     if not isinstance(after, tree.Slice | tree.Predicate):
-        if array := strands.as_array(strands.null_as_array(strand)):
+        if any(path.steps for path in _subject_paths(step.condition)):
+            strand = strands.null_as_array(strand)  # a test of the items' insides is not meant for a scalar
+        if array := strands.as_array(strand):
             strand = strands.elements(array)
         elif types.is_map(strand.field):
             strand = strands.map_values(strand)

@@ -131,7 +131,7 @@ def unmixed(selection: Selection, scope: Scope, node: tree.Node) -> Sequence[Str
     scope.need(*selection.strands)
     unified = item_type(selection.strands, scope, node)
     return [
-        strands.absent(strand, unified) if pa.types.is_null(strand.field.type) else strand
+        strands.null_as(strand, unified) if pa.types.is_null(strand.field.type) else strand
         for strand in selection.strands
     ]
 
@@ -162,7 +162,20 @@ def read(selection: Selection, scope: Scope, node: tree.Node) -> Column:
         counts = np.ones(len(frame), np.int64) if rows is None else np.bincount(rows, minlength=len(frame))
         return columns.list_of(lists.type, columns.offsets_of(counts), values)
 
-    return Column(lists if selection.many else item, compute)
+    return Column(
+        lists if selection.many else item, by_record(compute) if selection.is_of_record else compute
+    )
+
+
+def by_record(compute: Callable[[Frame], pa.Array]) -> Callable[[Frame], pa.Array]:
+    """Computes once for all the rows of a record, so that `sum(^.items.price)` is not redone for each item."""
+
+    def shared(frame: Frame) -> pa.Array:
+        records, rows = frame.once(Frame.by_record)
+        values = compute(records)
+        return values if rows is None else columns.take(values, rows)
+
+    return shared
 
 
 def some_item(tests: Sequence[tuple[Strand, Callable[[View], Mask]]]) -> Test:

@@ -49,9 +49,9 @@ class Frame:
         """The frame that has each of these rows' records once, and where in it each row's record is."""
         if self.record.picks is None:
             return self, None
-        distinct, rows = np.unique(self.record.picks, return_inverse=True)
-        records = View(self.record.array, distinct)
-        return Frame(records, records), rows
+        is_first = np.diff(self.record.picks, prepend=-1) != 0
+        records = View(self.record.array, self.record.picks[is_first])
+        return Frame(records, records), np.cumsum(is_first) - 1
 
     def records_of(self, rows: Indexes | None = None) -> Indexes | None:
         """The record numbers of these rows, or of all; None if they are the row numbers."""
@@ -139,6 +139,17 @@ def absent(strand: Strand, field: pa.Field) -> Strand:
     return strand.then(
         lambda items, _: items.showing(View.absent(field.type, len(items))), field=or_null(field), place=None
     )
+
+
+def null_as(strand: Strand, field: pa.Field) -> Strand:
+    """A strand that is always null, as one of type `field`. It stays in its place unless steps can enter it."""
+
+    def move(items: Items, _: Frame) -> Items:
+        return items.showing(replace(items.view, array=pa.nulls(len(items.view.array), field.type)))
+
+    if pa.types.is_nested(field.type):
+        return absent(strand, field)
+    return replace(strand.alike(move), field=or_null(field))
 
 
 def elements(array: Strand, start: int | None = None, end: int | None = None) -> Strand:

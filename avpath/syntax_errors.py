@@ -7,6 +7,7 @@ from avpath.errors import PathSyntaxError
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _PIECE = re.compile(rf"{_STRING}|\$\{{\w*\}}?|\.*\w+|=[~>]?(?!=)|<>|[=!<>^$*]=+|&&|\|\||\.+|\S", re.DOTALL)
+_QUOTE_THE_NAME = 'quote a name that has other characters than A-Z, digits and _, like ."unit price"'
 _HINTS = {
     "=": "to compare, write == (which ignores case) or ===",
     "<>": "write != for 'differs'",
@@ -43,8 +44,8 @@ def unexpected(text: str, position: int) -> PathSyntaxError:
         hint = "the braces need a condition, such as {.price < 10}"
     elif piece.lower() in _HINTS:
         hint = _HINTS[piece.lower()]
-    elif re.match(r"\.?\w", piece) and re.search(r"\.\w*\s*$", before):
-        hint = 'quote a name that has other characters than A-Z, digits and _, like ."unit price"'
+    elif re.match(r"\.?\w", piece) and re.search(r"\.\w*\Z", before.rstrip()):
+        hint = _QUOTE_THE_NAME
     else:
         hint = None
     return PathSyntaxError(f"unexpected {piece[:40]!r}", text, position, hint)
@@ -70,6 +71,8 @@ def unfinished(text: str) -> PathSyntaxError:
 def bare_word(text: str, position: int, word: str) -> PathSyntaxError:
     if word.lower() in ("true", "false", "null"):
         hint = f"write {word.lower()} in lower case"
+    elif re.search(r"\.\w+-$", text[:position]):
+        hint = _QUOTE_THE_NAME
     else:
         quoted = f"'\"{word}\"' in YAML" if text.strip() == word else f'"{word}"'
         hint = _HINTS.get(word.lower(), f"write .{word} for the field, or {quoted} for the text")

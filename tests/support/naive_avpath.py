@@ -171,7 +171,7 @@ def take_step(step, items, many, after, root):
         return [root, Item(root.field, ANY)], False
     common = unify([item.field for item in witnesses(items)])
     if common is not None and not (isinstance(step, tree.Descent) and step.name):
-        items = [Item(common, item.value) if is_null(item.field) else item for item in items]
+        items = [null_as(item, common) if is_null(item.field) else item for item in items]
     leaves = [leaf for item in items for leaf in opened(item)]
     match step:
         case tree.Name(name=name):
@@ -192,14 +192,24 @@ def take_step(step, items, many, after, root):
             ], True
         case tree.Predicate(condition=condition):
             if not isinstance(after, tree.Slice | tree.Predicate):
-                items = [member for item in items for member in opened_once(item)]
+                items = [member for item in items for member in opened_once(item, looks_inside(condition))]
             kept = [item for item in real(items) if is_tested(item) and holds(condition, item, root)]
             return kept + witnesses(items), True
     return by_position(step, items, many, after)
 
 
-def opened_once(item):
-    holder = item if types.is_map(item.field) or is_null(item.field) else as_array(item)
+def null_as(item, field):
+    return Item(field, item.value, None if pa.types.is_nested(field.type) else item.at)
+
+
+def looks_inside(node):
+    if isinstance(node, tree.Path):
+        return bool(node.steps) and not isinstance(node.steps[0], tree.Root)
+    return any(map(looks_inside, tree.children(node)))
+
+
+def opened_once(item, null_is_array):
+    holder = item if types.is_map(item.field) or (null_is_array and is_null(item.field)) else as_array(item)
     return [item] if holder is None else members(holder)
 
 

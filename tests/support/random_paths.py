@@ -85,14 +85,16 @@ def random_value(rng, field):
 def random_path(rng, schema):
     """Grows a path by the random steps that keep it right."""
     text = "^"
-    for _ in range(rng.randint(2, 16)):
-        longer = text + "".join(random_step(rng, 2) for _ in range(rng.choice([1, 1, 2])))
-        try:
-            selected = avpath.compile(longer, schema).field
-        except (avpath.PathTypeError, avpath.UnknownFieldError):
-            continue
-        text = longer
-        if "struct" not in str(selected.type) and rng.random() < 0.3:
+    for _ in range(rng.randint(1, 4)):
+        wants_predicate = rng.random() < 0.35
+        for _ in range(12):
+            step = f"{{{random_condition(rng, 1)}}}" if wants_predicate else random_step(rng, 2)
+            step += random_step(rng, 0) if rng.random() < 0.2 else ""  # leads on from a mixed selection
+            try:
+                avpath.compile(text + step, schema)
+            except (avpath.PathTypeError, avpath.UnknownFieldError):
+                continue
+            text += step
             break
     return text
 
