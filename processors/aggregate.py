@@ -5,7 +5,7 @@ from refold.errors import mistake
 from refold.plugins.binding import Binding, ExpressionText
 from refold.plugins.processor import Processor, WholeStep
 from refold.relational.aggregation import aggregation, bind_measure
-from refold.relational.settings import both, check_new_names, expressions
+from refold.relational.settings import check_new_names, expressions, together
 
 
 class Aggregate(Processor):
@@ -30,7 +30,7 @@ class Aggregate(Processor):
         if not self.by and not self.fields:
             raise mistake("an aggregate needs `by`, `fields` or both")
         check_new_names(self.fields, self.by, "fields", hint="choose a name that `by` does not use")
-        keys, measures = both(
+        keys, measures = together(
             lambda: expressions(self.by, schema, binding, "by"),
             lambda: binding.each(
                 self.fields, lambda name: bind_measure(self.fields[name], schema, binding, "fields", name)

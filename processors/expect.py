@@ -20,7 +20,7 @@ from refold.relational.preparing import (
     unwrapped,
     whole_record,
 )
-from refold.relational.settings import Expressions, both, expressions
+from refold.relational.settings import Expressions, expressions, together
 
 
 class RowCount(Component):
@@ -60,7 +60,7 @@ class Expect(Processor):
     def bind(self, schema: pa.Schema, binding: Binding) -> RowStep | WholeStep:
         if not (self.that or self.not_null or self.unique or self.rows):
             raise mistake("nothing is expected", hint="give `that`, `not_null`, `unique` or `rows`")
-        each_record, parts = both(
+        each_record, parts = together(
             lambda: self._row_step(schema, binding),
             lambda: expressions(self.unique, schema, binding, "unique"),
         )
@@ -84,11 +84,11 @@ class Expect(Processor):
         return WholeStep(schema, [prepared], run, "none" if self.rows else "hash", list(key))
 
     def _row_step(self, schema: pa.Schema, binding: Binding) -> RowStep:
-        def condition(index: int) -> avpath.Expression:
+        def condition(index: int) -> avpath.Condition:
             with binding.at("that", index):
                 return avpath.compile_condition(self.that[index], schema, binding.parameters)
 
-        conditions, values = both(
+        conditions, values = together(
             lambda: binding.each(range(len(self.that)), condition),
             lambda: expressions(self.not_null, schema, binding, "not_null"),
         )
@@ -100,7 +100,6 @@ class Expect(Processor):
                 expectations.check_condition(batch, text, test)
             return batch
 
-        own = needs_of([*conditions, *values])
-        return RowStep(
-            schema, apply, lambda needs: needs | own, any(each.can_fail for each in [*conditions, *values])
-        )
+        own = needs_of(values).union(*(test.needs for test in conditions))
+        can_fail = any(test.can_fail for test in conditions) or any(value.can_fail for value in values)
+        return RowStep(schema, apply, lambda needs: needs | own, can_fail)

@@ -13,7 +13,7 @@ from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, WholeStep
 from refold.relational.aggregation import aggregation, bind_measure
 from refold.relational.preparing import Column, Derived
-from refold.relational.settings import both, check_new_names, expressions
+from refold.relational.settings import check_new_names, expressions, together
 from refold.schemas.nesting import rows_where
 
 
@@ -43,11 +43,10 @@ class Pivot(Processor):
         if len(set(names)) < len(names):
             raise mistake(f"{max(self.values, key=self.values.count)!r} is listed twice", "values")
         check_new_names(names, self.by, "values", hint="set a `prefix`")
-        keys, (slot, measure) = both(
+        keys, slot, measure = together(
             lambda: expressions(self.by, schema, binding, "by"),
-            lambda: both(
-                lambda: self._slot(schema, binding), lambda: bind_measure(self.cell, schema, binding, "cell")
-            ),
+            lambda: self._slot(schema, binding),
+            lambda: bind_measure(self.cell, schema, binding, "cell"),
         )
         return aggregation(dict(zip(self.by, keys, strict=True)), [measure], names, slot)
 

@@ -5,9 +5,11 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
+from avpath.needs import EVERYTHING
 from refold.plugins.binding import Binding, FlowName
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, RowStep, WholeStep
+from refold.schemas.conforming import aliases
 from refold.schemas.evolution import conformer, merge_schemas
 
 
@@ -31,12 +33,16 @@ class Union(Processor):
     def bind(self, schema: pa.Schema, binding: Binding) -> WholeStep:
         inputs = [schema, *(binding.flows[name] for name in self.with_)]
         merged = merge_schemas(inputs)
-        prepare = [_conforming(each, merged) for each in inputs]
+        # A wanted field may go by an Avro alias in some of the flows, so then nothing is left unread.
+        reads_all = any(map(_has_aliases, merged))
+        prepare = [
+            RowStep(merged, conformer(each, merged), lambda needs: EVERYTHING if reads_all else needs)
+            for each in inputs
+        ]
         return WholeStep(merged, prepare, lambda spools, _: chain.from_iterable(spools), "any")
 
 
-def _conforming(source: pa.Schema, merged: pa.Schema) -> RowStep:
-    # A field may be known by an Avro alias in one flow, so all of such a flow is read.
-    if b'"aliases"' in merged.serialize().to_pybytes():
-        return RowStep(merged, conformer(source, merged))
-    return RowStep(merged, conformer(source, merged), lambda needs: needs)
+def _has_aliases(field: pa.Field) -> bool:
+    return bool(aliases(field)) or any(
+        _has_aliases(field.type.field(at)) for at in range(field.type.num_fields)
+    )

@@ -7,10 +7,10 @@ from refold.relational.preparing import KEY, RECORD, as_needed, key_column, prep
 from refold.relational.settings import (
     Expressions,
     SortKeys,
-    both,
     check_new_names,
     expressions,
     order_columns,
+    together,
 )
 from refold.relational.window_functions import WindowFunction, bind_function
 from refold.relational.windows import Windows
@@ -44,11 +44,9 @@ class Window(Processor):
         def function(name: str) -> WindowFunction:
             return bind_function(self.fields[name], schema, binding, bool(self.order), "fields", name)
 
-        (keys, order), functions = both(
-            lambda: both(
-                lambda: expressions(self.by or ["0"], schema, binding, "by"),
-                lambda: order_columns(self.order, schema, binding, "order"),
-            ),
+        keys, order, functions = together(
+            lambda: expressions(self.by or ["0"], schema, binding, "by"),
+            lambda: order_columns(self.order, schema, binding, "order"),
             lambda: binding.each(self.fields, function),
         )
         added = [each.field.with_name(name) for name, each in zip(self.fields, functions, strict=True)]

@@ -13,7 +13,7 @@ from refold.limits import MAX_RECORD_BYTES
 from refold.plugins.processor import Records, Workspace
 from refold.relational.batches import Numbers, budget, chunks, column_of, flags, origins_of, row_bytes
 from refold.relational.groups import Groups
-from refold.relational.keys import equality_key, ordered_key
+from refold.relational.keys import equality_key
 from refold.relational.ordering import order_of
 from refold.relational.partitions import parts
 from refold.relational.preparing import KEY
@@ -141,16 +141,12 @@ class _Choice(Accumulator):
         return int(self.kept.nbytes)
 
 
-def _first_of_each(values: pa.Array, groups: Numbers, count: int) -> tuple[pa.Array, Numbers]:
-    rows = np.full(count, len(groups))
-    np.minimum.at(rows, groups, np.arange(len(groups)))
-    owners = np.flatnonzero(rows < len(groups))
-    return values.take(rows[owners]), owners
-
-
 class First(_Choice):
     def choose(self, values: pa.Array, groups: Numbers, count: int) -> tuple[pa.Array, Numbers]:
-        return _first_of_each(values, groups, count)
+        rows = np.full(count, len(groups))
+        np.minimum.at(rows, groups, np.arange(len(groups)))
+        owners = np.flatnonzero(rows < len(groups))
+        return values.take(rows[owners]), owners
 
 
 class Last(_Choice):
@@ -164,22 +160,21 @@ class Last(_Choice):
 class Min(_Choice):
     """NaN counts as larger than any other number, as it does in a sort."""
 
-    pick: np.ufunc = np.minimum
+    pick: np.ufunc = np.fmin
     arrow_name = "min"
 
     def choose(self, values: pa.Array, groups: Numbers, count: int) -> tuple[pa.Array, Numbers]:
         values, groups = _not_null(values, groups)
-        keys = ordered_key(values)
-        if pa.types.is_binary(keys.type):
+        if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
             table = pa.table({"group": groups, "value": values})
             best = table.group_by("group", use_threads=False).aggregate([("value", self.arrow_name)])
             return best[f"value_{self.arrow_name}"].combine_chunks(), best["group"].to_numpy()
-        longs = keys.to_numpy()
-        extremes = np.zeros(count, np.int64)
-        extremes[groups] = longs
-        self.pick.at(extremes, groups, longs)
-        winners = np.flatnonzero(longs == extremes[groups])
-        return _first_of_each(values.take(winners), groups[winners], count)
+        numbers = values.to_numpy()
+        extremes, seen = np.zeros(count, numbers.dtype), np.zeros(count, np.bool_)
+        extremes[groups], seen[groups] = numbers, True
+        with np.errstate(invalid="ignore"):
+            self.pick.at(extremes, groups, numbers)
+        return pa.array(extremes[seen]), np.flatnonzero(seen)
 
 
 class Max(Min):
@@ -197,12 +192,16 @@ class List(Accumulator):
     def start(self) -> None:
         self.values = [pa.nulls(0, self.field.type)]
         self.groups = [np.zeros(0, np.int64)]
+        self._held = 0
+        self._next_check = MAX_RECORD_BYTES
 
     def add(self, values: pa.Array, groups: Numbers, count: int) -> None:
         self.values.append(values)
         self.groups.append(groups)
-        if self.nbytes > MAX_RECORD_BYTES:
+        self._held += values.nbytes + groups.nbytes
+        if self._held > self._next_check:
             self._check_sizes()
+            self._next_check = 2 * self._held
 
     def _check_sizes(self) -> None:
         sizes = np.concatenate([row_bytes(values) for values in self.values])
@@ -219,7 +218,7 @@ class List(Accumulator):
 
     @property
     def nbytes(self) -> int:
-        return sum(values.nbytes + 8 * len(values) for values in self.values)
+        return self._held
 
 
 class CountDistinct(Count):

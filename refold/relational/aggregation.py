@@ -41,6 +41,7 @@ FUNCTIONS: Mapping[str, type[Accumulator]] = {
 }
 _SLOT = "slot"
 _BYTES_PER_RESULT = 32
+_CACHED_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -144,9 +145,14 @@ class _Aggregation:
     ) -> None:
         if self.slots > 1:
             numbers = numbers * self.slots + column_of(chunk, _SLOT).to_numpy()
+        count = groups * self.slots
+        # Few enough rows to stay in the processor's cache, yet enough to outweigh the work for each group.
+        step = max(_CACHED_ROWS, 8 * count)
         for index, (measure, total) in enumerate(zip(self.measures, totals, strict=True)):
-            values = column_of(chunk, f"value{index}").combine_chunks()
-            total.add(*measure.opened(values, numbers), groups * self.slots)
+            values = column_of(chunk, f"value{index}")
+            for start in range(0, len(numbers), step):
+                some = slice(start, start + step)
+                total.add(*measure.opened(values[some].combine_chunks(), numbers[some]), count)
 
     def _cells(self, total: Accumulator, groups: int) -> list[pa.Array]:
         results = total.result(groups * self.slots)

@@ -136,5 +136,5 @@ def row_bytes(array: pa.Array) -> Numbers:
 
 def spans(sizes: Numbers, most: int) -> Iterator[slice]:
     """Consecutive rows whose sizes add up to about `most`."""
-    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // most)) + 1 if sizes.sum() > most else []
+    cuts = (np.flatnonzero(np.diff(np.cumsum(sizes) // most)) + 1).tolist() if sizes.sum() > most else []
     return (slice(start, stop) for start, stop in pairwise([0, *cuts, len(sizes)]))

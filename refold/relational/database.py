@@ -67,7 +67,7 @@ class Query:
                 relation = connection.sql(text, params=self._parameters or None)
                 _check_output(relation)
                 found = relation.limit(0).to_arrow_table().schema
-            self.schema = pa.schema([_with_unions(field) for field in adopt_schema(found)])
+            self.schema = adopt_schema(pa.schema(map(_with_unions, found)))
         except (duckdb.Error, ValueError) as error:
             raise mistake(str(error), "query") from error
 
@@ -82,7 +82,9 @@ class Query:
             ) as connection,
         ):
             try:
-                for batch in connection.execute(self._text, self._parameters).to_arrow_reader(BATCH_ROWS):
+                for batch in connection.sql(self._text, params=self._parameters or None).to_arrow_reader(
+                    BATCH_ROWS
+                ):
                     batch.validate(
                         full=True
                     )  # a HUGEINT may have more digits than the decimal that it comes as
@@ -149,12 +151,13 @@ def _type_names(kind: Any) -> Iterator[str]:
 
 
 def _with_unions(field: pa.Field) -> pa.Field:
-    """A union passes through the database as a plain record of its tag and branches."""
-    if pa.types.is_struct(field.type):
-        children = [_with_unions(child) for child in field.type]
-        if len(children) > 2 and children[0].name == types.UNION_TAG:
+    """A union passes through the database as a plain record. No other field is a 16-bit `$tag`."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        children = [_with_unions(child) for child in kind]
+        if len(children) > 2 and (children[0].name, children[0].type) == (types.UNION_TAG, pa.int16()):
             return types.union_field(field.name, children[1:])
         return field.with_type(pa.struct(children))
-    if pa.types.is_nested(field.type):
+    if types.is_array(field) or (types.is_map(field) and pa.types.is_string(kind.key_type)):
         return types.with_member(field, _with_unions(types.member(field)))
     return field

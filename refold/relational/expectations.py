@@ -32,7 +32,7 @@ def check_not_null(batch: pa.RecordBatch, text: str, expression: avpath.Expressi
         raise RunError(f"expected {text} not to be null, but it is in {_record_text(batch.slice(row, 1))}")
 
 
-def check_condition(batch: pa.RecordBatch, text: str, condition: avpath.Expression) -> None:
+def check_condition(batch: pa.RecordBatch, text: str, condition: avpath.Condition) -> None:
     holds = condition.test(batch)
     if holds.false_count:
         record = batch.slice(nesting.rows_where(pc.invert(holds))[0], 1)

@@ -31,7 +31,8 @@ class Groups:
 
 def first_rows(numbers: Numbers, known: int = 0) -> Numbers:
     """The rows at which the groups from number `known` on appear."""
-    highest = np.maximum.accumulate(np.concatenate([[known - 1], numbers]))
+    until_newest = numbers[: numbers.argmax() + 1]
+    highest = np.maximum.accumulate(np.concatenate([[known - 1], until_newest]))
     return np.flatnonzero(highest[1:] != highest[:-1])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar, overload
 
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, model_validator
@@ -17,6 +17,7 @@ from refold.relational.preparing import Column, order_column
 
 First = TypeVar("First")
 Second = TypeVar("Second")
+Third = TypeVar("Third")
 
 Expressions = Annotated[list[ExpressionText], BeforeValidator(one_or_list)]
 
@@ -101,8 +102,12 @@ def parse_call(text: str, known: Collection[str], *at: str) -> Call:
     raise PipelineError([Mistake(message, at, hint, text)])
 
 
-def both(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
-    """The results of binding two settings, with the mistakes of both raised together."""
-    binders: list[Callable[[], Any]] = [first, second]
-    one, other = Binding().each(binders, lambda bind: bind())
-    return one, other
+@overload
+def together(first: Callable[[], First], second: Callable[[], Second], /) -> tuple[First, Second]: ...
+@overload
+def together(
+    first: Callable[[], First], second: Callable[[], Second], third: Callable[[], Third], /
+) -> tuple[First, Second, Third]: ...
+def together(*binders: Callable[[], Any]) -> tuple[Any, ...]:
+    """The results of binding several settings, with the mistakes of all of them raised at once."""
+    return tuple(Binding().each(binders, lambda bind: bind()))

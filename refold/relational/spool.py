@@ -1,5 +1,6 @@
 """Records kept for reading again: in memory while they are few, then on disk."""
 
+import pickle
 from collections.abc import Iterator
 from pathlib import Path
 from uuid import uuid4
@@ -7,6 +8,10 @@ from uuid import uuid4
 import pyarrow as pa
 
 from refold.plugins.processor import Records
+from refold.schemas.nesting import record_batch
+
+# Arrow's IPC format refuses more than 64 levels, and a map counts as two.
+_DEEPEST_IN_IPC = 60
 
 
 class RecordSpool:
@@ -60,34 +65,46 @@ class RecordSpool:
 
 
 class _SpillFile:
-    """An Arrow stream, read without a memory map: mapped pages would count as the process's memory."""
+    """Read without a memory map, since mapped pages would count as the process's memory."""
 
     def __init__(self, schema: pa.Schema, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / f"{uuid4().hex}.arrows"
+        self._path = folder / uuid4().hex
         self._schema = schema
+        self._sink = self._path.open("wb")
+        self._batches = 0
         # A struct with the origins beside it: no name of the user's can clash with theirs.
         self._stored = pa.schema([("rows", pa.struct(list(schema))), ("origins", pa.int64())])
-        self._sink = pa.OSFile(str(self._path), "wb")
-        self._writer = pa.ipc.new_stream(self._sink, self._stored)
+        self._is_deep = _depth(self._stored.field("rows").type) > _DEEPEST_IN_IPC
 
     def write(self, records: Records) -> None:
         columns = [records.batch.to_struct_array(), pa.array(records.origins, pa.int64())]
-        self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=self._stored))
+        stored = pa.RecordBatch.from_arrays(columns, schema=self._stored)
+        if self._is_deep:
+            pickle.dump(pa.concat_batches([stored]), self._sink)  # a slice would take its parent along
+        else:
+            self._sink.write(stored.serialize())
+        self._batches += 1
 
     def close(self) -> None:
-        if not self._sink.closed:
-            self._writer.close()
-            self._sink.close()
+        self._sink.close()
 
     def remove(self) -> None:
         self._sink.close()
         self._path.unlink(missing_ok=True)
 
     def read(self) -> Iterator[Records]:
-        with pa.OSFile(str(self._path)) as source:
-            for stored in pa.ipc.open_stream(source):
-                batch = pa.RecordBatch.from_struct_array(stored.column(0))
+        with self._path.open("rb") if self._is_deep else pa.OSFile(str(self._path)) as source:
+            for _ in range(self._batches):
+                if self._is_deep:
+                    stored = pickle.load(source)
+                else:
+                    stored = pa.ipc.read_record_batch(pa.ipc.read_message(source), self._stored)
+                rows = stored.column(0)
                 # The origins are copied, since a view would keep the whole batch in memory.
                 origins = stored.column(1).to_numpy().copy()
-                yield Records(batch.replace_schema_metadata(self._schema.metadata), origins)
+                yield Records(record_batch(self._schema, rows.flatten(), len(rows)), origins)
+
+
+def _depth(kind: pa.DataType) -> int:
+    return 1 + max((_depth(kind.field(index).type) for index in range(kind.num_fields)), default=0)

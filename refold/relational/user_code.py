@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, reduce
+from functools import cache
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from avpath import types
 from avpath.errors import BadValuesError, did_you_mean
-from avpath.values import from_records, to_records
+from avpath.values import from_python, to_records
 from refold.errors import RunError, mistake
 from refold.plugins.processor import Rows
 from refold.schemas.evolution import conformer, needed_part
 from refold.schemas.foreign import adopt, adopt_schema
+from refold.schemas.nesting import record_batch
 
 Function = Callable[[Any], Any]
 
@@ -35,7 +37,7 @@ def load_function(reference: str, folder: Path) -> Function:
             module = import_module(place)
     except (Exception, SystemExit) as error:
         raise mistake(f"{place} cannot be loaded: {_described(error)}", "function") from error
-    function = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    function: Function | None = getattr(module, name, None)
     if not callable(function):
         known = [key for key, value in vars(module).items() if callable(value)]
         raise mistake(f"{place} has no function {name!r}", "function", hint=did_you_mean(name, known))
@@ -70,12 +72,12 @@ def call_on_records(function: Function, schema: pa.Schema, batch: pa.RecordBatch
             results += records
             taken += [row] * len(records)
     try:
-        result = from_records(results, schema)
+        columns = from_python(results, types.root_field(schema)).flatten()
     except BadValuesError as error:
         for index, reason in zip(error.rows, error.reasons, strict=True):
             bad.setdefault(taken[index], f"the result does not fit the step's schema: {reason}")
     _raise_for(bad)
-    return Rows(result, np.array(taken, np.int64))
+    return Rows(record_batch(schema, columns, len(taken)), np.array(taken, np.int64))
 
 
 def _listed(given: Any) -> list[Any]:
@@ -128,10 +130,22 @@ def _fitted(given: Any, rows: int, schema: pa.Schema) -> pa.RecordBatch:
         own = adopt_schema(table.schema)
         if lost := _unknown_field(pa.struct(list(own)), pa.struct(list(needed_part(own, schema))), ""):
             raise ValueError(f"the field {lost} is not in it")
-        batch, conform = adopt(table.combine_chunks().to_batches()[0], own), conformer(own, schema)
+        batch, conform = (
+            adopt(table.combine_chunks().to_batches()[0], own),
+            conformer(types.root_schema(_unchecked(types.root_field(own))), schema),
+        )
     except ValueError as error:
         raise RunError(f"the result does not fit the step's schema: {error}") from error
     return conform(batch)
+
+
+def _unchecked(field: pa.Field) -> pa.Field:
+    """`field` without the promises that Arrow does not enforce, so that conforming checks the values."""
+    if types.is_record(field):
+        field = field.with_type(pa.struct(map(_unchecked, field.type)))
+    elif types.is_array(field) or types.is_map(field):
+        field = types.with_member(field, _unchecked(types.member(field)))
+    return (field.remove_metadata() if types.is_enum(field) else field).with_nullable(True)
 
 
 def _unknown_field(given: pa.DataType, kept: pa.DataType, path: str) -> str | None:

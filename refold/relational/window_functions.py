@@ -71,7 +71,7 @@ def _bind_shift(call: Call, schema: pa.Schema, binding: Binding) -> WindowFuncti
     if len(call.arguments) == 2:
         given = call.argument(1, schema, binding)
         is_constant = not given.needs and pa.types.is_integer(given.field.type)
-        offset = given.evaluate(pa.record_batch({"": [0]}))[0].as_py() if is_constant else None
+        offset = given.evaluate(pa.record_batch({"": [0]}))[0].as_py() if is_constant else -1
         if offset not in range(MAX_OFFSET + 1):
             raise mistake(f"the offset of {call.name} must be a whole number up to {MAX_OFFSET:,}", *call.at)
     field = types.with_details(source.field, {}, types.FIELD_DETAILS).with_nullable(True)

@@ -1,13 +1,17 @@
+import random
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
 from avpath.errors import BadValuesError
+from avpath.values import to_records
 from refold.errors import RunError
 from refold.plugins.binding import Binding
 from refold.processors.python import Python
 from support.pipelines import run_steps
 from support.relational import mistake_text
+from support.typed_records import random_batch
 
 BATCH = pa.record_batch({"n": [1, 0, 2, 0]})
 
@@ -69,3 +73,22 @@ def test_the_records_at_fault_in_a_batch_are_found():
 )
 def test_mistakes(reference, message):
     assert message in mistake_text([{"n": 1}], f"- python: {reference}")
+
+
+def test_a_batch_cannot_smuggle_a_null_into_a_required_field():
+    schema = pa.schema([pa.field("n", pa.int64(), False)])
+    step = Python(
+        function=lambda batch: pa.record_batch([pa.nulls(len(batch), pa.int64())], schema), batches=True
+    )
+    with pytest.raises(BadValuesError, match="null"):
+        step.bind(schema, Binding()).apply(BATCH.cast(schema))
+
+
+@pytest.mark.parametrize("batches", [False, True])
+def test_records_of_any_type_pass_unchanged(batches):
+    for seed in range(40):
+        batch = random_batch(random.Random(seed))
+        result = (
+            Python(function=lambda given: given, batches=batches).bind(batch.schema, Binding()).apply(batch)
+        )
+        assert to_records(result if batches else result.batch) == to_records(batch), seed

@@ -1,11 +1,14 @@
+import random
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
+from avpath.values import to_records
 from refold.processors.sort import Sort
 from support.pipelines import run_steps
 from support.relational import mistake_text, origin_of, random_orders, run_both_ways, run_whole, sorted_by
+from support.typed_records import random_batch
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -59,3 +62,18 @@ def test_nan_is_the_largest_number_and_zeros_tie():
 def test_values_without_an_order_are_a_mistake():
     assert "array<long> have no order" in mistake_text([{"a": [1]}], "- sort: .a")
     assert "string(...)" in mistake_text([{"a": 1}, {"a": "x"}], "- sort: .a")
+
+
+def test_records_of_any_type_survive_spilling():
+    for seed in range(40):
+        batch = random_batch(random.Random(seed))
+        table = pa.Table.from_batches([batch] * 3)
+        assert run_whole(Sort(by="1"), table, 4000)[0] == to_records(table), seed
+
+
+def test_deeply_nested_records_survive_spilling():
+    deep = 1
+    for _ in range(45):
+        deep = {"a": [deep]}
+    records = [{"id": number, "deep": deep} for number in range(4)]
+    assert run_whole(Sort(by=".id"), pa.Table.from_pylist(records[::-1]), 4000)[0] == records

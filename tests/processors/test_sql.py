@@ -75,3 +75,8 @@ def test_mistakes(record, query, message):
 def test_a_failing_query_fails_the_run():
     with pytest.raises(RunError, match="Could not convert string 'x'"):
         run_steps([{"a": "x"}], "- sql: SELECT a::INT AS a FROM input")
+
+
+def test_mixed_kinds_stay_apart_from_records_that_look_like_them():
+    records = [{"mixed": [1, "1"], "plain": {"$tag": 0, "a": 1, "b": 2}}]
+    assert run_steps(records, "- sql: FROM input") == records
