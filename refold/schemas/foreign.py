@@ -121,7 +121,7 @@ def _adopt_scalar(kind: pa.DataType, path: str) -> pa.DataType:
 
 def _adopt_array(array: pa.Array, field: pa.Field) -> pa.Array:
     kind = array.type
-    if types.is_union(field) and pa.types.is_struct(kind):
+    if types.is_union(field) and pa.types.is_struct(kind) and types.branches(field):  # not the tag alone
         _check_tags(array, field)
     if kind.equals(field.type, check_metadata=True):
         return array
@@ -137,8 +137,7 @@ def _adopt_array(array: pa.Array, field: pa.Field) -> pa.Array:
     if pa.types.is_union(kind):
         return _union_array(array, field)
     if pa.types.is_struct(kind):
-        # Not `flatten`, which aborts the process on a null row that has a union child.
-        children = [_adopt_array(array.field(index), child) for index, child in enumerate(field.type)]
+        children = [_adopt_array(_child(array, index), child) for index, child in enumerate(field.type)]
         return nesting.record_array(field.type, children, array)
     if pa.types.is_nested(kind):
         offsets, inner = nesting.members(array)
@@ -153,6 +152,14 @@ def _adopt_array(array: pa.Array, field: pa.Field) -> pa.Array:
     if pa.types.is_duration(kind) or pa.types.is_interval(kind):
         return _duration_text(array)
     return array.cast(field.type)
+
+
+def _child(records: pa.Array, index: int) -> pa.Array:
+    """A nested record takes its parent's nulls. Plain `flatten` aborts the process at an Arrow union."""
+    child = records.field(index)
+    if not (records.null_count and pa.types.is_struct(child.type)):
+        return child
+    return nesting.record_array(pa.struct({"": child.type}), [child], records).flatten()[0]
 
 
 def _check_tags(array: pa.Array, field: pa.Field) -> None:
