@@ -53,23 +53,26 @@ def _operand(node: tree.Unary | tree.Binary, written: tree.Node, operand: Select
     if operand.many or types.is_array(first.field):
         hint = "pick one with [0], or add them up with sum(...)"
         raise scope.error(written, f"{node.operator} needs one number, but {first} has many values", hint)
-    if types.is_union(first.field) and all(
-        numbers.is_number(branch.type) for branch in types.branches(first.field)
-    ):
-        operand = Selection(
-            [part for union in operand.strands for part in strands.branches(union, lambda _: True)]
-        )
+    if _is_union_of_numbers(first.field):
+        parts = [part for union in operand.strands for part in strands.branches(union, lambda _: True)]
+        operand = Selection(parts)
     column = read(operand, scope, written)
     if pa.types.is_null(column.field.type):
         return Column(pa.field("", pa.int64()), lambda frame: pa.nulls(len(frame), pa.int64()))
     if numbers.is_number(column.field.type):
         return column
-    hint = constants.text_parameter_hint(written, operand)
-    if hint is None and (pa.types.is_string(first.field.type) or types.is_union(first.field)):
-        hint = "cast it with long(...) or double(...)" + (
-            "; concat(...) joins text" if node.operator == "+" else ""
-        )
-    raise scope.error(written, f"{node.operator} needs numbers, not {typed(first)}", hint)
+    advice = constants.text_parameter_hint(written, operand) or _cast_hint(node.operator, first.field)
+    raise scope.error(written, f"{node.operator} needs numbers, not {typed(first)}", advice)
+
+
+def _is_union_of_numbers(field: pa.Field) -> bool:
+    return types.is_union(field) and all(numbers.is_number(branch.type) for branch in types.branches(field))
+
+
+def _cast_hint(sign: str, field: pa.Field) -> str | None:
+    if not pa.types.is_string(field.type) and not types.is_union(field):
+        return None
+    return "cast it with long(...) or double(...)" + ("; concat(...) joins text" if sign == "+" else "")
 
 
 def _plan(sign: str, left: pa.DataType, right: pa.DataType) -> tuple[pa.DataType, Kernel, bool]:

@@ -49,7 +49,7 @@ def compare(node: tree.Comparison, left: Selection, right: Selection, scope: Sco
         how, left, right = Operator.of(_MIRRORED.get(node.operator, node.operator)), right, left
     if how.kernel == "equal" and _is_null(right):
         scope.need(*left.strands)
-        return some_item([(strand, lambda view: view.not_null() == how.negated) for strand in left.strands])
+        return some_item([(strand, partial(_null_test, how)) for strand in left.strands])
     lefts, rights = _values(left, scope), _values(right, scope)
     scope.spend(len(lefts) * len(rights), node)
     is_constant = right.constants is not None
@@ -68,6 +68,10 @@ def _steadiness(selection: Selection) -> tuple[bool, bool, bool]:
 
 def _is_null(selection: Selection) -> bool:
     return selection.constants == (None,) and not selection.many
+
+
+def _null_test(how: Operator, view: View) -> Mask:
+    return view.not_null() if how.negated else ~view.not_null()
 
 
 def _typed(values: list[Strand]) -> list[Strand]:
@@ -142,7 +146,7 @@ def _constant_test(
         if not values:
             return np.zeros(len(view), bool)
         if how.kernel == "equal" and values[0] is None:
-            return view.not_null() == how.negated
+            return _null_test(how, view)
         found = np.zeros(len(view), bool)
         if how.negated and not all_the_same:
             return ~found  # every item differs from one of them

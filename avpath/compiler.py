@@ -23,7 +23,6 @@ from avpath.selection import (
     Scope,
     Selection,
     Test,
-    Usage,
     boolean,
     by_record,
     computed,
@@ -128,7 +127,7 @@ def _step(step: tree.Node, selection: Selection, scope: Scope) -> Selection:
         case tree.Index():
             return positions.index(step, _position(step.index, scope), selection, scope)
         case tree.Slice():
-            start, end = (bound and _position(bound, scope) for bound in (step.start, step.end))
+            start, end = (_position(bound, scope) if bound else None for bound in (step.start, step.end))
             return positions.sliced(step, start, end, selection, scope)
         case tree.Children() if all(map(strands.as_array, selection.strands)):
             return positions.sliced(step, None, None, replace(selection, after=None), scope)
@@ -163,14 +162,18 @@ def _filtered(step: tree.Predicate, strand: Strand, after: tree.Node | None, sco
     return strand.then(lambda items, frame: items.where(test(frame.at(items))), partial=True)
 
 
+def _reads_data(node: tree.Node) -> bool:
+    return (isinstance(node, tree.Path) and not node.start) or any(map(_reads_data, tree.children(node)))
+
+
 def _position(node: tree.Node, scope: Scope) -> int:
     """The number in square brackets, which must be known before the run."""
-    inner = replace(scope, usage=Usage(strands=scope.usage.strands))
-    selection = select(node, inner)
-    column = read(selection, inner, node)
-    scope.spend(inner.usage.strands - scope.usage.strands, node)
-    if inner.usage.read:
+    if _reads_data(node):
         raise scope.error(node, "a position cannot depend on the record")
+    failures = scope.usage.failures
+    selection = select(node, scope)
+    column = read(selection, scope, node)
+    scope.usage.failures = failures  # it fails here or never
     if selection.constants and not selection.many:
         value = selection.constants[0]
     else:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -12,7 +12,7 @@ from avpath.needs import Needs
 from avpath.selection import Scope, Test, read
 from avpath.strands import Frame
 
-Schema = pa.Schema | Mapping[str, Any]  # Arrow's, or an Avro schema
+Schema: TypeAlias = pa.Schema | Mapping[str, Any]  # Arrow's, or an Avro schema
 Substitutions = Mapping[str, Any] | None
 
 

@@ -130,7 +130,7 @@ class Items:
         if self.rows is None:
             return mask
         found = np.zeros(row_count, bool)
-        found[self.rows[mask]] = True
+        found[self.rows[np.flatnonzero(mask)]] = True
         return found
 
 

@@ -21,7 +21,7 @@ Prepare = Callable[[pa.Array], pa.Array]
 
 _ORDER = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 _TEXT = {"^": "starts_with", "$": "ends_with", "*": "match_substring"}
-_PYTHON_TEXT = {
+_PYTHON_TEXT: dict[str, Callable[[str, str], bool]] = {
     "starts_with": str.startswith,
     "ends_with": str.endswith,
     "match_substring": operator.contains,
@@ -133,7 +133,7 @@ def matches(how: Operator, left: pa.Array, right: pa.Array) -> Mask:
         return columns.to_mask(pc.call_function(how.kernel, [left, right]))
     # Arrow's text kernels take only a constant on the right.
     texts = (side.fill_null("").to_numpy(zero_copy_only=False) for side in (left, right))
-    found = np.fromiter(map(_PYTHON_TEXT[how.kernel], *texts), bool, len(left))
+    found = np.fromiter(map(_PYTHON_TEXT[how.kernel], *texts), np.bool_, len(left))
     return found & columns.to_mask(pc.and_(left.is_valid(), right.is_valid()))
 
 

@@ -58,7 +58,7 @@ def _parse_avpath(text: str, starts_with_field: bool) -> tree.Node:
         for count, token in enumerate(_parser().lex(text)):
             implied = starts_with_field and count == 0
             parser.feed_token(token.update("DOT", "." + token) if implied else token)
-        parsed = parser.feed_eof()
+        parsed = parser.feed_token(lark.Token("$END", ""))
     except lark.UnexpectedInput as error:
         if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
             raise syntax_errors.unfinished(text) from None

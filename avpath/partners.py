@@ -54,7 +54,8 @@ def _by_sorting(
 
     if how.kernel == "equal":
         equal = count(lefts, lefts + 1) * (lefts != _UNORDERED)
-        return equal < count(0, span) if how.negated else equal > 0
+        found: Mask = equal < count(0, span) if how.negated else equal > 0
+        return found
     or_equal = how.kernel.endswith("equal")
     if how.kernel.startswith("less"):
         return (lefts >= _LOWEST_VALUE) & (count(lefts + (not or_equal), span) > 0)

@@ -71,11 +71,14 @@ class Path(Expression):
 
     def _changed(self, data: Data, edit: edits.Edit) -> Data:
         self._check(data)
+        changed: Data
         if isinstance(data, pa.RecordBatch):
-            return edit.apply(data)
-        if isinstance(data, pa.Table):
-            return pa.Table.from_batches(_by_batch(data, edit.apply), self._schema)
-        return to_records(edit.apply(from_records(data, self._schema)))
+            changed = edit.apply(data)
+        elif isinstance(data, pa.Table):
+            changed = pa.Table.from_batches(_by_batch(data, edit.apply), self._schema)
+        else:
+            changed = to_records(edit.apply(from_records(data, self._schema)))
+        return changed
 
 
 def _by_batch(table: pa.Table, apply: Callable[[pa.RecordBatch], Any]) -> list[Any]:
@@ -101,7 +104,7 @@ def routes(text: str, schema: Schema, substitutions: Substitutions = None) -> li
 
 
 def _routes(node: tree.Node, selection: Selection, scope: Scope) -> list[Route]:
-    found = {}
+    found: dict[Route, None] = {}
     for strand in edits.Targets(node, selection, scope).strands:
         place = strand.place or ()
         if strand.partial:

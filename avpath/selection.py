@@ -78,7 +78,10 @@ class Scope:
 
     def at(self, strand: Strand) -> "Scope":
         """The scope in which `.` is an item of `strand`."""
-        return replace(self, subject=Strand(strand.field, strand.label, strand.place))
+        subject = Strand(strand.field, strand.label, strand.place)
+        if pa.types.is_null(strand.field.type):  # its items may have taken the type of others beside them
+            subject = strands.null_as(subject, strand.field)
+        return replace(self, subject=subject)
 
     def need(self, *read: Strand) -> None:
         self.usage.read.update(route_of(strand.place) for strand in read if strand.place is not None)
@@ -168,7 +171,7 @@ def read(selection: Selection, scope: Scope, node: tree.Node) -> Column:
 
 
 def by_record(compute: Callable[[Frame], pa.Array]) -> Callable[[Frame], pa.Array]:
-    """Computes once for all the rows of a record, so that `sum(^.items.price)` is not redone for each item."""
+    """Computes once for all of a record's rows: `sum(^.items.price)` is not redone for each item."""
 
     def shared(frame: Frame) -> pa.Array:
         records, rows = frame.once(Frame.by_record)

@@ -142,7 +142,7 @@ def absent(strand: Strand, field: pa.Field) -> Strand:
 
 
 def null_as(strand: Strand, field: pa.Field) -> Strand:
-    """A strand that is always null, as one of type `field`. It stays in its place unless steps can enter it."""
+    """An always null strand as one of type `field`. It keeps its place unless steps can enter it."""
 
     def move(items: Items, _: Frame) -> Items:
         return items.showing(replace(items.view, array=pa.nulls(len(items.view.array), field.type)))

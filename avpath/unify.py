@@ -66,7 +66,7 @@ def can_fail(source: pa.Field, target: pa.Field) -> bool:
     if types.is_union(target) and (tag := branch_for(source, target)) is not None:
         return can_fail(source, types.branches(target)[tag])
     if types.is_enum(target):
-        return types.details(source).get("symbols") != types.details(target)["symbols"]
+        return types.details(source).get("symbols") != types.details(target).get("symbols")
     if pa.types.is_struct(target.type):
         return any(map(can_fail, source.type, target.type))
     if pa.types.is_nested(target.type):

@@ -40,6 +40,12 @@ def test_fills_a_field_that_was_always_null():
     assert [record["note"] for record in updated("{'.note{. == null}': ^.id}")] == [1, 2]
 
 
+def test_an_always_null_field_can_be_picked_beside_others():
+    records = [{"a": None, "b": True}]
+    assert run_steps(records, "- update: {'.*{. == null}': .}") == records
+    assert run_steps(records, "- update: {'.*{. == null}': 'false'}") == [{"a": False, "b": True}]
+
+
 def test_fields_of_mixed_types_are_each_updated():
     assert run_steps([{"a": 1, "b": True}], "- update: {.*: string(.)}") == [{"a": "1", "b": "true"}]
 
