@@ -87,15 +87,15 @@ def _keys_at(model: type[BaseModel], at: Keys) -> list[str]:
     for key in at:
         fields = dict(zip(key_names(model), model.model_fields.values(), strict=True))
         if key in fields:
-            model = next(_models_in(fields[str(key)].annotation), model)
+            model = next(models_in(fields[str(key)].annotation), model)
     return key_names(model)
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)
 
 
 def _is_label(key: str | int) -> bool:

@@ -60,7 +60,7 @@ class DateParameter(Component):
 
     @property
     def example(self) -> dt.date:
-        return self.format.value((2000,))
+        return self.format.value(self.format.read(self.from_) if self.from_ else (2000,))
 
     def pinned(self, text: str) -> Self:
         """The parameter that matches only this date, given as the path spells it or in ISO 8601."""
