@@ -92,7 +92,7 @@ def from_python(values: Iterable[Any], field: pa.Field) -> pa.Array:
             reasons.append(f"{misfit.path}: {misfit}" if misfit.path else str(misfit))
     if rows:
         raise BadValuesError(rows, reasons)
-    return pa.array(converted, field.type)
+    return pa.array(converted, field.type).view(field.type)  # pyarrow drops the metadata of map values
 
 
 class _MisfitError(Exception):

@@ -64,3 +64,8 @@ def test_the_reason_names_the_path_and_the_value():
 
 def test_records_without_fields_keep_their_count():
     assert to_records(from_records([{}, {}], pa.schema([]))) == [{}, {}]
+
+
+def test_the_values_of_a_map_stay_a_union():
+    schema = pa.schema([("m", pa.map_(pa.string(), MIXED.with_name("value")))])
+    assert to_records(from_records([{"m": {"k": "x"}}], schema)) == [{"m": {"k": "x"}}]
