@@ -42,7 +42,8 @@ def inline(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """A helper for rare cases, which the compiler may keep out of the hot loop. Python cannot call it."""
-    return cast(Function, _Helper(function, targetoptions={**_OPTIONS, "no_cpython_wrapper": True}))
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": False}
+    return cast(Function, _Helper(function, targetoptions=options))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -174,7 +174,7 @@ def test_a_bad_record_in_an_array_has_its_number_and_line(opened, fast):
     [
         (b'{"a":1,"b":[1,]}', "trailing comma"),
         (b'{"a":1,"b":01}', "invalid number"),
-        (b'{"a":1,"b":NaN}', "near"),
+        (b'{"a":1,"b":NaN}', "NaN and Infinity are no numbers"),
         (b'{"a":1,"b":"\\udc00"}', "surrogate"),
         (b'{"a":1,"b":"\\ud800"}', "surrogate"),
         (b'{"a":1,"b":"\xe9"}', "`encoding`"),

@@ -108,6 +108,8 @@ def _explained(error: msgspec.DecodeError, text: bytes) -> MalformedError:
         text.decode()
     except UnicodeDecodeError as undecodable:
         return MalformedError(NOT_UTF8, undecodable.start)
+    if not text.strip():
+        return MalformedError("not valid JSON: a stray or trailing comma")
     if b"\0" in text[:4]:
         return MalformedError(NOT_UTF8)
     match = _LIBRARY_MESSAGE.fullmatch(str(error))
@@ -117,5 +119,8 @@ def _explained(error: msgspec.DecodeError, text: bytes) -> MalformedError:
     if match[2] is None:
         return MalformedError("not valid JSON: the record is truncated", len(text.rstrip()))
     offset = int(match[2])
-    near = text[max(offset - 20, 0) : offset + 20].decode(errors="ignore").strip()
+    if text.startswith((b"NaN", b"Infinity"), offset):
+        return MalformedError('not valid JSON: NaN and Infinity are no numbers; write null or "NaN"', offset)
+    near = text[max(offset - 20, 0) : offset + 20].decode(errors="ignore")
+    near = " ".join(near.split())
     return MalformedError(f"not valid JSON: {match[1]} near {near!r}", offset)

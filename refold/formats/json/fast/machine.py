@@ -97,6 +97,14 @@ def _copy_block(code: _Code) -> None:
     code.builder.store(code.load(2, _BLOCK), code.pointer(0, _BLOCK), align=1)
 
 
+def _widen(code: _Code) -> None:
+    builder, wide = code.builder, ir.VectorType(ir.IntType(32), 8)
+    first = builder.insert_element(wide(None), builder.trunc(code.integer(4), wide.element), _WORD(0))
+    addends = builder.shuffle_vector(first, first, wide(None))
+    sums = builder.add(builder.zext(code.load(2, ir.VectorType(_BYTE, 8)), wide), addends)
+    builder.store(sums, code.pointer(0, wide), align=1)
+
+
 def _newline_bits(code: _Code) -> ir.Value:
     return code.bits(code.builder.icmp_unsigned("==", code.load(0, _BLOCK), _all("\n")))
 
@@ -125,6 +133,8 @@ load8, load16, load32, load64 = _loader(8, False), _loader(16, True), _loader(32
 store8, store16, store32, store64 = _storer(8), _storer(16), _storer(32), _storer(64)
 # copy_block(target, index, source, index)
 copy_block = _operation(types.none, _copy_block)
+# widen(target, index, source, index, addend) stores eight bytes, each plus `addend`, as 32-bit integers.
+widen = _operation(types.none, _widen)
 # How many bytes of the block at (array, index) come before a quote, a backslash or a control character.
 unescaped_run = _operation(
     types.int64, lambda code: code.first_true(code.special(code.builder.icmp_unsigned))
@@ -135,6 +145,7 @@ newline_bits = _operation(types.int64, _newline_bits)
 # How many bytes of the blocks at (array, index, array, index) are equal before the first that is not.
 equal_run = _operation(types.int64, _equal_run)
 trailing_zeros = _operation(types.int64, lambda code: code.builder.cttz(code.integer(0), cgutils.false_bit))
+count_ones = _operation(types.int64, lambda code: code.builder.ctpop(code.integer(0)))
 # a * b + c, rounded once
 multiply_add = _operation(types.float64, _multiply_add)
 bits_of = _operation(types.int64, lambda code: code.builder.bitcast(code.arguments[0], _WORD))

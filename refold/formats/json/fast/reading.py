@@ -91,7 +91,7 @@ class FastReader:
     def _scan(self, chunk: Chunk, spans: Spans) -> Scanned:
         text = chunk.text
         tape = _scratch.area("tape", (len(text) // 2 + 2) * ENTRY)  # a value takes two bytes at least
-        marks = _scratch.area("marks", len(text) // 8 + 8)
+        marks = _scratch.area("marks", 4 * len(text))
         nodes, outcomes = self.table.nodes.copy(), np.empty(len(spans[0]), np.uint8)
         tables = (np.zeros(size, np.uint8) for size in (self.index_bytes, self.map_key_bytes, _KEY_BYTES))
         used = scan(text, marks, *spans, nodes, self.table.names, *tables, tape, outcomes)

@@ -33,7 +33,7 @@ from refold.formats.json.fast.skipping import (
     space_end,
     word_end,
 )
-from refold.formats.json.fast.strings import QUOTE, mark_special, string_end, unescape
+from refold.formats.json.fast.strings import QUOTE, list_marks, string_end, unescape
 from refold.formats.json.shapes import EXACT_IN_DOUBLE
 from refold.formats.json.window import Bytes, Offsets
 from refold.formats.kernels import inline, kernel
@@ -75,7 +75,6 @@ def scan(
 ) -> int:
     """Sets each record's outcome, and gives the length of the tape. `key` is room to undo a key's escapes."""
     index_fields(field_index, nodes, names)
-    mark_special(marks, text)
     used = 0
     for record in range(len(starts)):
         end = ends[unsigned(record)]
@@ -104,7 +103,8 @@ def _scan_record(
     used: int,
 ) -> int:
     """The tape's length with the record on it, or 0."""
-    first = at
+    list_marks(marks, text, at, end)
+    first, mark = at, 0
     container, slot = DECLINE, ROOT
     if load8(text, at) != OPEN_OBJECT:
         return 0
@@ -116,7 +116,7 @@ def _scan_record(
             if load8(text, at) != QUOTE:
                 return 0
             start = at + 1
-            at, escaped = string_end(text, marks, start)
+            at, mark, escaped = string_end(text, marks, mark, start)
             source, name, length = text, start, at - 1 - start
             if (at >= end) | (escaped & (length + BLOCK > len(key))):
                 return 0
@@ -140,7 +140,13 @@ def _scan_record(
 
         byte = load8(text, at)
         if slot == _SKIPPED:
-            at = skip_value(text, marks, at, within.room)
+            at, mark = skip_value(text, marks, mark, at, within.room)
+        elif byte == QUOTE:
+            start, target = at + 1, nodes[unsigned(slot)].on_string
+            at, mark, _ = string_end(text, marks, mark, start)
+            if target == DECLINE:
+                return 0
+            used = _note(tape, used, target, start | (at - 1) << 32)
         elif byte | 0x20 == OPEN_OBJECT:
             node = nodes[unsigned(slot)]
             container = node.on_object if byte == OPEN_OBJECT else node.on_array
@@ -153,7 +159,7 @@ def _scan_record(
             if load8(text, at) != byte + 2:  # the bracket that closes it
                 continue
         else:
-            at, target, value = _scalar(text, marks, at, nodes, slot)
+            at, target, value = _unquoted(text, at, nodes, slot)
             if target == DECLINE:
                 return 0
             used = _note(tape, used, target, value)
@@ -172,13 +178,10 @@ def _scan_record(
 
 
 @inline
-def _scalar(text: Bytes, marks: Bytes, at: int, nodes: Any, slot: int) -> tuple[int, int, int]:
-    """The scalar's end, and its entry."""
+def _unquoted(text: Bytes, at: int, nodes: Any, slot: int) -> tuple[int, int, int]:
+    """The end of a number, a boolean or null, and its entry."""
     node = nodes[unsigned(slot)]
     byte = load8(text, at)
-    if byte == QUOTE:
-        end = string_end(text, marks, at + 1)[0]
-        return end, node.on_string, (at + 1) | (end - 1) << 32
     if byte > _E:
         word = load32(text, at)
         return word_end(text, at), -slot if word == NULL_WORD else node.on_boolean, int(word == TRUE_WORD)

@@ -47,20 +47,21 @@ def word_end(text: Bytes, at: int) -> int:
 
 
 @inline
-def skip_value(text: Bytes, marks: Bytes, at: int, room: int) -> int:
-    """The end of the value `at`, which may be nested `room` deep."""
+def skip_value(text: Bytes, marks: Bytes, mark: int, at: int, room: int) -> tuple[int, int]:
+    """The end of the value `at`, which may be nested `room` deep, and the next mark."""
     brackets = 2  # a marker bit, a 0, and a bit for each open bracket: 1 for an object
     while True:
         if brackets & 1:
             if load8(text, at) != QUOTE:
-                return failed(text)
-            at = after_colon(text, string_end(text, marks, at + 1)[0])
+                return failed(text), mark
+            at, mark, _ = string_end(text, marks, mark, at + 1)
+            at = after_colon(text, at)
         byte = load8(text, at)
         if byte == QUOTE:
-            at = string_end(text, marks, at + 1)[0]
+            at, mark, _ = string_end(text, marks, mark, at + 1)
         elif byte | 0x20 == OPEN_OBJECT:
             if brackets >> room > 1:
-                return failed(text)
+                return failed(text), mark
             at = skip_space(text, at + 1)
             if load8(text, at) != byte + 2:  # the bracket that closes it
                 brackets = brackets << 1 | (byte == OPEN_OBJECT)
@@ -72,13 +73,13 @@ def skip_value(text: Bytes, marks: Bytes, at: int, room: int) -> int:
             at = read_number(text, at)[0]
         while True:
             if brackets == 2:
-                return at
+                return at, mark
             at = skip_space(text, at)
             byte = load8(text, at)
             if byte == COMMA:
                 break
             if byte != CLOSE_ARRAY + 0x20 * (brackets & 1):
-                return failed(text)
+                return failed(text), mark
             brackets >>= 1
             at += 1
         at = skip_space(text, at + 1)

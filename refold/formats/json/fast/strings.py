@@ -5,19 +5,25 @@ import numpy as np
 from refold.formats.json.fast.machine import (
     BLOCK,
     copy_block,
+    count_ones,
     load8,
-    load64,
+    load32,
     special_bits,
     store8,
     store32,
-    trailing_zeros,
     unescaped_run,
+    widen,
 )
 from refold.formats.json.window import PADDING, Bytes
 from refold.formats.kernels import inline, subroutine
 
 QUOTE, BACKSLASH, _U = b'"\\u'
 
+_PAST_ANY_TEXT = 2**31 - 1
+# For each byte, which of its bits are set.
+_BIT_PLACES = np.array(
+    [sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint8
+).ravel()
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, 255, np.uint8)
@@ -31,34 +37,39 @@ def failed(text: Bytes) -> int:
 
 
 @inline
-def mark_special(marks: Bytes, text: Bytes) -> None:
-    """Set a bit for each byte that ends the plain run of a string. The padding's zeros are such bytes.
+def list_marks(marks: Bytes, text: Bytes, at: int, end: int) -> None:
+    """List the places of the bytes that end the plain run of a string, as 32-bit integers.
 
-    Finding a string's end in these bits takes half as long as in the text, and every next step waits for it.
+    With this list, the end of a string is known without waiting for the end of the one before it.
     """
-    at = 0
-    while at + BLOCK <= len(text):
-        store32(marks, at >> 3, special_bits(text, at))
+    size = 0
+    while at < end:
+        bits = special_bits(text, at)
+        for offset in range(0, BLOCK, 8):
+            eight = bits >> offset & 0xFF
+            widen(marks, size, _BIT_PLACES, 8 * eight, at + offset)
+            size += 4 * count_ones(eight)
         at += BLOCK
+    store32(marks, size, _PAST_ANY_TEXT)
 
 
 @inline
-def string_end(text: Bytes, marks: Bytes, at: int) -> tuple[int, bool]:
-    """The place after the closing quote of the string whose content starts `at`, and whether it has escapes."""
+def string_end(text: Bytes, marks: Bytes, mark: int, at: int) -> tuple[int, int, bool]:
+    """For the string whose content starts `at`: its end, the next mark, and whether it has escapes."""
     escaped = False
     while True:
-        bits = load64(marks, at >> 3) >> (at & 7)
-        if bits == 0:
-            at += 56
-            continue
-        at += trailing_zeros(bits)
+        while load32(marks, mark) < at:
+            mark += 4
+        at = load32(marks, mark)
+        if at == _PAST_ANY_TEXT:
+            return failed(text), mark, False
         byte = load8(text, at)
         if byte == QUOTE:
-            return at + 1, escaped
+            return at + 1, mark + 4, escaped
         escaped |= byte == BACKSLASH
         size = _special_size(text, at)
         if size == 0:
-            return failed(text), False
+            return failed(text), mark, False
         at += size
 
 

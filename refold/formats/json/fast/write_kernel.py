@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import uint64 as unsigned
 
-from refold.formats.json.fast.digits import UNSURE, put_double, put_integer
+from refold.formats.json.fast.digits import put_double, put_integer
 from refold.formats.json.fast.machine import (
     BLOCK,
     bytes_at,
