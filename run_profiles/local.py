@@ -74,7 +74,7 @@ class _Execution:
                 for (name, side), records in outcome.prepared.items():
                     if not self._is_full(name, side):
                         self.spools[name][side].append(records)
-                if may_stop and outcome.prepared and self._wants_no_more(stage.head):
+                if may_stop and outcome.prepared and self.run.work.wants_no_more(stage.head, self._is_full):
                     break
         for spool in self.spools.get(stage.head, ()):
             spool.discard()
@@ -101,13 +101,3 @@ class _Execution:
     def _is_full(self, name: str, side: int) -> bool:
         enough = self.whole_steps[name].enough
         return enough is not None and self.spools[name][side].rows >= enough
-
-    def _wants_no_more(self, node_id: str) -> bool:
-        """Whether every way on from the node ends at a step, such as `limit`, that has all that it uses."""
-        consumers = self.plan.consumers[node_id]
-        if node_id in self.run.work.taps or not consumers:
-            return False
-        return all(
-            self._is_full(node.id, side) if node.id in self.whole_steps else self._wants_no_more(node.id)
-            for node, side in consumers
-        )

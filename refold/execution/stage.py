@@ -40,6 +40,18 @@ class Work:
             if self.plan.stage_head(node_id) == node_id
         ]
 
+    def wants_no_more(self, node_id: str, is_full: Callable[[str, int], bool]) -> bool:
+        """Whether every way on from the node ends at a step, such as `limit`, that has all that it uses."""
+        consumers = self.plan.consumers[node_id]
+        if node_id in self.taps or not consumers:
+            return False
+        return all(
+            is_full(node.id, side)
+            if isinstance(self.plan.steps.get(node.id), WholeStep)
+            else self.wants_no_more(node.id, is_full)
+            for node, side in consumers
+        )
+
 
 class Stage:
     """`read` and `process` change nothing, and may be called on many threads at once."""

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from refold.errors import RunError
 from refold.formats.contract import FileWriter
@@ -77,11 +77,19 @@ class DeviceOutput(Output):
             self._stream.close()
 
 
+class StagedFiles(NamedTuple):
+    """Finished parts of an output folder, which one process has staged for another to commit."""
+
+    names: list[str]
+    folders: list[str]
+    rows: int  # in the last of them
+
+
 class StagedOutput(Output):
     def __init__(self, destination: Destination, target: Target, run: str) -> None:
         super().__init__(destination)
         self.target = target
-        self._run = run
+        self.run = run
         self._appends = destination.layout.mode == "append"
         # What a file holds before ours is certain only under the lock, so its new records wait until then.
         self._waits_for_lock = self._appends and destination.single_file
@@ -107,6 +115,18 @@ class StagedOutput(Output):
         if self._stream:
             with suppress(OSError, RunError):
                 self._stream.close()
+
+    def hand_over(self) -> StagedFiles:
+        self.finish()
+        return StagedFiles(self._staged_names(), self._folders, self._rows)
+
+    def adopt(self, files: StagedFiles) -> None:
+        """Takes the files as the next parts. It stands in for `write`: an output gets one or the other."""
+        for name, folder in zip(files.names, files.folders, strict=True):
+            ours = self.target.staging / staged_name(self.run, len(self._folders))
+            ours.connector.rename((self.target.staging / name).path, ours.path, overwrite=True)
+            self._folders.append(folder)
+        self._rows = files.rows
 
     def move_to(self, target: Target) -> None:
         for name in self._staged_names():
@@ -148,7 +168,7 @@ class StagedOutput(Output):
             numbers[folder] += 1
 
     def _staged_names(self) -> list[str]:
-        return [staged_name(self._run, index) for index in range(len(self._folders))]
+        return [staged_name(self.run, index) for index in range(len(self._folders))]
 
     def _stage_the_rest(self) -> None:
         for part in self._spool or ():
@@ -173,7 +193,7 @@ class StagedOutput(Output):
 
     def _start_file(self, folder: str, existing: File | None = None) -> FileWriter[Any]:
         self._end_file()
-        self._stream = self.target.create_staged(self._run, len(self._folders))
+        self._stream = self.target.create_staged(self.run, len(self._folders))
         self._folders.append(folder)
         self._writer, self._rows = self.destination.writer.start(self._stream, existing), 0
         return self._writer

@@ -1,0 +1,100 @@
+"""Brings a whole step's rows together, in as many partitions as its `division` and its input allow."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from operator import index, itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+
+from refold.errors import RunError
+from refold.execution.outcome import Outcome
+from refold.plugins.processor import WholeStep
+from refold.relational.batches import Numbers
+
+from ._spark_failures import marking_failures
+from ._spark_jobs import Jobs
+from ._spark_parcels import ROW_BITS, Parcel, hash_buckets, range_bounds, range_buckets, sort_keys
+from ._spark_tasks import Inlet, Item, Tasks
+
+_MOST_BUCKETS = 2000
+_SAMPLES_PER_BUCKET = 100
+
+
+class Feed(NamedTuple):
+    """One input of a whole step."""
+
+    items: RDD  # of a stage that has run
+    rows: list[int]  # that each of its tasks gave
+    nbytes: int
+
+
+def whole_step_items(step: WholeStep, feeds: Sequence[Feed], tasks: Tasks, size: int, jobs: Jobs) -> RDD:
+    """The items of the step's stage, in partitions that follow the local engine's order."""
+    sides, task_count = [], 0
+    for side, feed in enumerate(feeds):
+        sides.append(
+            feed.items.mapPartitionsWithIndex(partial(_placed, (tasks.head, side), feed.rows, task_count))
+        )
+        task_count += len(feed.rows)
+    parcels = sides[0] if len(sides) == 1 else sides[0].context.union(sides)
+    rows = sum(sum(feed.rows) for feed in feeds)
+    count = min(-(-sum(feed.nbytes for feed in feeds) // size), rows, _MOST_BUCKETS)
+    if step.division == "none" or count <= 1:
+        return _shuffled(parcels.map(lambda parcel: (0, parcel)), 1).mapPartitions(tasks.run_whole)
+    if step.division == "any":
+        return parcels.mapPartitions(tasks.run_whole)
+    names, descending = step.keys, step.descending
+    if step.division == "range":
+        stride = max(1, rows // (count * _SAMPLES_PER_BUCKET))
+        samples = jobs.results(parcels, partial(_sampled, names, stride))
+        bounds = range_bounds(pa.concat_tables(keys for some in samples for keys in some), descending, count)
+        ranges = _divided(
+            parcels, lambda rows: range_buckets(sort_keys(rows, names), bounds, descending), count
+        )
+        return ranges.mapPartitions(tasks.run_whole)
+    results = _divided(parcels, partial(hash_buckets, names=names, count=count), count).mapPartitions(
+        tasks.run_bucket
+    )
+    count = min(count, task_count)
+    return _shuffled(results.flatMap(partial(_sent_back, task_count, count)), count).mapPartitions(
+        tasks.merge_buckets
+    )
+
+
+def _placed(
+    inlet: Inlet, rows: list[int], first_task: int, task: int, items: Iterable[Item]
+) -> Iterator[Parcel]:
+    found = 0
+    for key, parcel in items:
+        if key == inlet and isinstance(parcel, Parcel):
+            found += len(parcel.places)
+            yield parcel._replace(places=parcel.places + (first_task + task << ROW_BITS))
+    with marking_failures():
+        if found != rows[task]:  # Spark has run the task again, since it lost the first result
+            raise RunError(
+                "an input changed while it was being read, or a step gives other records each time"
+            )
+
+
+def _sampled(names: Sequence[str], stride: int, parcels: Iterable[Parcel]) -> Iterator[pa.Table]:
+    for parcel in parcels:
+        if len(rows := np.flatnonzero(parcel.places % (1 << ROW_BITS) % stride == 0)):
+            yield sort_keys(parcel.rows.take(rows), names)
+
+
+def _divided(parcels: RDD, buckets_of: Callable[[pa.StructArray], Numbers], count: int) -> RDD:
+    return _shuffled(parcels.flatMap(lambda parcel: parcel.divided(buckets_of(parcel.rows), count)), count)
+
+
+def _sent_back(task_count: int, count: int, result: Parcel | Outcome) -> Iterable[tuple[int, Any]]:
+    """Each partition gets the rows that came from some consecutive tasks."""
+    if isinstance(result, Outcome):
+        return [(0, result)]
+    return result.divided((result.places >> ROW_BITS) * count // task_count, count)
+
+
+def _shuffled(numbered: RDD, count: int) -> RDD:
+    return numbered.partitionBy(count, index).map(itemgetter(1))
