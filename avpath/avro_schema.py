@@ -1,6 +1,7 @@
 """An Avro schema as an Arrow schema, with all that is needed to write it back kept in the details."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -56,8 +57,11 @@ def to_arrow(
     """
     is_record = isinstance(avro_schema, Mapping) and avro_schema.get("type") in ("record", "error")
     place = _Place(() if is_record else (BARE_FIELD,), "", ())
+    named: dict[str, Mapping[str, Any]] = {}
     try:
-        root = _Translator(unrolled, max_nesting, max_fields).field(avro_schema, place)
+        root = _Translator(named, (), max_nesting, max_fields).field(avro_schema, place)
+        if unrolled:  # only now, as a recursion may lead to a name that is defined further down
+            root = _Translator(named, unrolled, max_nesting, max_fields).field(avro_schema, place)
     except KeyError as error:
         raise ValueError(f"a type or field lacks its {error}") from error
     except (TypeError, AttributeError, OverflowError, RecursionError) as error:
@@ -99,13 +103,13 @@ class _Place(NamedTuple):
         return types.with_details(pa.field(name, kind, pa.types.is_null(kind)), attributes)
 
 
+@dataclass
 class _Translator:
-    def __init__(self, unrolled: Collection[Trail], max_nesting: int, max_fields: int) -> None:
-        self.unrolled = unrolled
-        self.max_nesting = max_nesting
-        self.max_fields = max_fields
-        self.fields = 0
-        self.named: dict[str, Mapping[str, Any]] = {}
+    named: dict[str, Mapping[str, Any]]
+    unrolled: Collection[Trail]
+    max_nesting: int
+    max_fields: int
+    fields: int = 0
 
     def field(self, schema: Any, place: _Place) -> pa.Field:
         if len(place.trail) > self.max_nesting:

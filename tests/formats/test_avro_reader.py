@@ -184,6 +184,13 @@ def test_recursion_deeper_than_the_sample_asks_for_a_full_scan(fast, tmp_path):
     assert read_records(reader, fast=fast)[-1]["left"] == tree("")
 
 
+def test_recursion_may_lead_to_a_name_that_is_defined_further_down(tmp_path):
+    inner = record("Inner", back=["null", "Row"], first=record("Late", n="int"))
+    schema = record(inner=["null", inner], second="Late")
+    rows = [{"inner": {"back": {"inner": None, "second": {"n": 1}}, "first": {"n": 2}}, "second": {"n": 3}}]
+    assert read_records(reader_of(save(tmp_path / "a.avro", schema, rows))) == rows
+
+
 def test_a_long_scan_still_finds_the_deepest_record(tmp_path, monkeypatch):
     monkeypatch.setattr(reader_module, "_SKIM_FROM_BYTES", 0)
     monkeypatch.setattr(reader_module, "_CHUNK_BYTES", 1)

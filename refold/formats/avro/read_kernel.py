@@ -4,29 +4,13 @@ One operation reads less than `PADDING` bytes past its start, and each begins by
 A column that is too small takes the surplus in its spare last row, so the walk always counts what it needs.
 """
 
-# ruff: noqa: SIM109  (numba compiles `in` to a loop, and a chain of `==` to a jump table)
-
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from refold.formats.avro import program
 from refold.formats.avro.memory import copy, load8, load32, load64, shift_right, store8, store32, store64
-from refold.formats.avro.program import (
-    BOOLEAN,
-    BYTES,
-    END,
-    ENTER,
-    ENUM,
-    FIXED,
-    INT,
-    JUMP,
-    LONG,
-    NEXT,
-    OPTIONAL,
-    PRESENT,
-    UNION,
-    Table,
-)
+from refold.formats.avro.program import Table
 from refold.formats.kernels import inline, kernel
 
 Memory = NDArray[np.uint8]
@@ -70,7 +54,7 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
         operation = table[np.uint64(step)]
         code, column = operation["code"], operation["column"]
         step += 1
-        if code == BYTES:
+        if code == program.BYTES:
             size = load8(source, position)
             position += 1
             if size >= 0x80:
@@ -88,7 +72,7 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
                     else:
                         copy(arena, cursor, source, position, size)
             position += size
-        elif code == OPTIONAL:
+        elif code == program.OPTIONAL:
             branch = load8(source, position)
             position += 1
             if branch == operation["argument"]:
@@ -97,17 +81,17 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
                 _set_bit(arena, column, row, 1)
             else:
                 break
-        elif code == LONG:
+        elif code == program.LONG:
             number, position = _unsigned(source, position)
             if column >= 0:
                 store64(arena, column + 8 * row, shift_right(number, 1) ^ -(number & 1))
-        elif code == INT or code == ENUM:
+        elif code == program.INT or code == program.ENUM:
             number, position = _unsigned(source, position)
-            if not 0 <= number < operation["argument"] or (code == ENUM and number & 1):
+            if not 0 <= number < operation["argument"] or (code == program.ENUM and number & 1):
                 break
             if column >= 0:
                 store32(arena, column + 4 * row, number >> 1 ^ -(number & 1))
-        elif code == FIXED:
+        elif code == program.FIXED:
             width = operation["argument"]
             if width > end - position:
                 break
@@ -119,14 +103,14 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
                 else:
                     copy(arena, column + width * row, source, position, width)
             position += width
-        elif code == BOOLEAN:
+        elif code == program.BOOLEAN:
             bit = load8(source, position)
             position += 1
             if bit > 1:
                 break
             _set_bit(arena, column, row, bit)
-        elif code == ENTER or code == NEXT:
-            if code == ENTER:
+        elif code == program.ENTER or code == program.NEXT:
+            if code == program.ENTER:
                 step = operation["jump"] + 1
                 operation = table[np.uint64(step - 1)]
                 operation["outer"] = row
@@ -151,7 +135,7 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
             row = min(operation["cursor"], operation["limit"])
             operation["cursor"] += 1
             step = operation["jump"]
-        elif code == END:
+        elif code == program.END:
             record += 1
             if record == blocks[block, 0]:
                 block += 1
@@ -159,14 +143,14 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
                     return bool(position == end)
                 end = blocks[block, 1]
             row, step = record, 0
-        elif code == UNION:
+        elif code == program.UNION:
             number, position = _unsigned(source, position)
             if number & 1 or shift_right(number, 1) >= operation["argument"]:
                 break
             step = table[np.uint64(step + (number >> 1))]["jump"]
-        elif code == PRESENT:
+        elif code == program.PRESENT:
             _set_bit(arena, column, row, 1)
-        elif code == JUMP:
+        elif code == program.JUMP:
             step = operation["jump"]
         else:
             break

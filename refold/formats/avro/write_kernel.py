@@ -4,30 +4,14 @@ One operation writes less than `PADDING` bytes, or checks its size, and each beg
 The caller has made sure that every column has a value for each of its rows.
 """
 
-# ruff: noqa: SIM109  (numba compiles `in` to a loop, and a chain of `==` to a jump table)
-
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
+from refold.formats.avro import program
 from refold.formats.avro.codecs import PADDING
 from refold.formats.avro.memory import copy, load8, load32, load64, shift_right, store8, store64
-from refold.formats.avro.program import (
-    BOOLEAN,
-    BYTES,
-    END,
-    ENTER,
-    ENUM,
-    FIXED,
-    INT,
-    JUMP,
-    LONG,
-    NEXT,
-    OPTIONAL,
-    PRESENT,
-    UNION,
-    Table,
-)
+from refold.formats.avro.program import Table
 from refold.formats.kernels import inline, kernel
 
 Memory = NDArray[np.uint8]
@@ -72,7 +56,7 @@ def encode(
         operation = table[np.uint64(step)]
         code, column = operation["code"], operation["column"]
         step += 1
-        if code == BYTES:
+        if code == program.BYTES:
             start = load32(arena, column + 4 * row)
             length = load32(arena, column + 4 * row + 4) - start
             start += operation["cursor"]
@@ -84,18 +68,18 @@ def encode(
             else:
                 copy(target, position, arena, start, length)
             position += length
-        elif code == OPTIONAL:
+        elif code == program.OPTIONAL:
             if column < 0 or _bit(arena, column, row):
                 store8(target, position, operation["argument"] ^ 2)
             else:
                 store8(target, position, operation["argument"])
                 step = operation["jump"]
             position += 1
-        elif code == LONG:
+        elif code == program.LONG:
             position = _put_long(target, position, load64(arena, column + 8 * row))
-        elif code == INT or code == ENUM:
+        elif code == program.INT or code == program.ENUM:
             position = _put_long(target, position, load32(arena, column + 4 * row))
-        elif code == FIXED:
+        elif code == program.FIXED:
             width = operation["argument"]
             if width <= 8:
                 store64(target, position, load64(arena, column + width * row))
@@ -104,10 +88,10 @@ def encode(
             else:
                 break
             position += width
-        elif code == BOOLEAN:
+        elif code == program.BOOLEAN:
             store8(target, position, _bit(arena, column, row))
             position += 1
-        elif code == ENTER:
+        elif code == program.ENTER:
             start = load32(arena, column + 4 * row)
             length = load32(arena, column + 4 * row + 4) - start
             start += operation["cursor"]
@@ -119,7 +103,7 @@ def encode(
                 loop["outer"], loop["limit"], row = row, start + length, start
             else:
                 step = operation["jump"] + 1
-        elif code == NEXT:
+        elif code == program.NEXT:
             row += 1
             if row < operation["limit"]:
                 step = operation["jump"]
@@ -127,7 +111,7 @@ def encode(
                 store8(target, position, 0)
                 position += 1
                 row = operation["outer"]
-        elif code == END:
+        elif code == program.END:
             record += 1
             if record == last or position >= full_at:
                 if block == len(blocks):
@@ -138,14 +122,14 @@ def encode(
                     return block
                 full_at, last = position + size, min(record + most, rows)
             row, step = record, 0
-        elif code == UNION:
+        elif code == program.UNION:
             branch = load32(arena, column + 4 * row) if column >= 0 else 0
             if not 0 <= branch < operation["argument"]:
                 break
             position = _put_long(target, position, branch)
             step = table[np.uint64(step + branch)]["jump"]
-        elif code == JUMP:
+        elif code == program.JUMP:
             step = operation["jump"]
-        elif code != PRESENT:
+        elif code != program.PRESENT:
             break
     return -1
