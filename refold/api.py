@@ -1,21 +1,27 @@
 """`Pipeline`: what the command line, the server and Python programs all call."""
 
+import copy
 import datetime as dt
-from collections.abc import Callable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from avpath.errors import did_you_mean
 from refold.errors import PipelineError, mistake
 from refold.execution.job import verified, write_outputs
 from refold.execution.preview import SAMPLE_RECORDS, Preview, part_of, preview_between, sample_of
 from refold.execution.report import Report
 from refold.execution.run import Progress
+from refold.history.recording import Recording, RunRequest, new_record
+from refold.history.store import History
 from refold.pipeline.builder import FlowBuilder, Pathlike
 from refold.pipeline.document import Document
+from refold.pipeline.model import MAIN_FLOW
 from refold.pipeline.profiles import load_profile
 from refold.planning.assembly import assemble
 from refold.planning.completeness import dead_ends, stream_mistakes
@@ -51,6 +57,8 @@ class Pipeline:
         settings = {"name": name, "id": id, "parameters": parameters, "rejects": rejects and str(rejects)}
         self.document = Document({key: value for key, value in settings.items() if value is not None})
         self.folder = Path(folder).absolute()
+        self.origin: Path | None = None  # its file or script; without one, runs stay out of the history
+        self.redirected: Mapping[str, Sequence[Mapping[str, Any]]] = {}
 
     @classmethod
     def from_document(cls, document: Document, folder: Pathlike) -> "Pipeline":
@@ -59,7 +67,21 @@ class Pipeline:
             raise mistake(f"{document.file}:1:1: this is not a pipeline", hint=hint)
         pipeline = cls(folder=folder)
         pipeline.document = document
+        if document.file:
+            pipeline.origin = Path(os.path.abspath(pipeline.folder / Path(document.file).name))
         return pipeline
+
+    def writing_to(self, destinations: Mapping[str, Sequence[Mapping[str, Any]]]) -> "Pipeline":
+        """A copy in which each of the named flows has these destinations in place of its own."""
+        other = copy.copy(self)
+        other.document = replace(self.document, data=copy.deepcopy(self.document.data))
+        other.redirected = destinations
+        flows = other.document.data.get("flows") or {MAIN_FLOW: other.document.data}
+        for name, targets in destinations.items():
+            if not isinstance(flows.get(name), dict):
+                raise mistake(f"unknown flow {name!r}", hint=did_you_mean(name, flows))
+            flows[name]["to"] = [dict(target) for target in targets]
+        return other
 
     @property
     def name(self) -> str:
@@ -122,13 +144,26 @@ class Pipeline:
         profile: str | None = None,
         parameters: Mapping[str, Any] | None = None,
         as_of: dt.date | None = None,
+        profile_data: bool = False,
         on_progress: Callable[[Progress], None] | None = None,
     ) -> Report:
         """Writes every output, or none. `on_progress` may raise to cancel the run."""
-        with self.placing_mistakes():
-            graph = self.graph(profile, parameters)
+        request = RunRequest(profile, parameters or {}, as_of or dt.date.today(), profile_data)
+        recording = Recording(new_record(self, request), History() if self.origin else None)
+        return self.run_recorded(request, recording, on_progress)
+
+    def run_recorded(
+        self, request: RunRequest, recording: Recording, on_progress: Callable[[Progress], None] | None = None
+    ) -> Report:
+        """`run`, for a caller that has put the run into the history already."""
+        with recording.in_progress(), self.placing_mistakes():
+            graph = self.graph(request.profile, request.parameters)
             graph.mistakes += [*dead_ends(graph), *stream_mistakes(graph)]
-            return write_outputs(make_plan(graph, as_of), on_progress)
+            plan = make_plan(graph, request.as_of)
+            recording.note_inputs(list(map(str, plan.files)))
+            report = replace(write_outputs(plan, on_progress), run_id=recording.id)
+        recording.complete(report)
+        return report
 
     def main(self) -> None:
         """Runs as a script does: with the options, messages and exit status of `refold run`."""

@@ -8,6 +8,14 @@ from support.files import EXAMPLES
 pytest_plugins = ["support.hadoop", "support.kerberos", "support.s3"]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_folder(tmp_path_factory):
+    """Keeps the tests' runs out of the user's history."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REFOLD_HOME", str(tmp_path_factory.mktemp("refold-home")))
+        yield
+
+
 @pytest.fixture
 def example(tmp_path):
     """Gives a fresh copy of an example's folder."""

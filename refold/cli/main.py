@@ -7,7 +7,19 @@ import typer
 
 from refold.cli.launch import launch
 
-VERBS = ["run", "check", "preview", "select", "schema", "convert", "test", "export", "profiles", "plugins"]
+VERBS = [
+    "run",
+    "check",
+    "preview",
+    "select",
+    "schema",
+    "convert",
+    "test",
+    "export",
+    "profiles",
+    "plugins",
+    "serve",
+]
 
 app = typer.Typer(
     help="Restructure nested Avro and JSON records.",

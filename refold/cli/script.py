@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def run_as_script(pipeline: "Pipeline") -> None:
+    pipeline.origin = pipeline.origin or Path(sys.argv[0]).resolve()
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
     @app.command(help="Run the pipeline. It writes every output, or none.")

@@ -41,6 +41,8 @@ class Report:
     outputs: list[OutputReport]
     rejects: str | None
     steps: list[NodeReport]
+    run_id: int | None = None  # in the history
+    data_profile: Sequence[str] = ()  # the JSON file and the page, if asked for
 
 
 def report_of(

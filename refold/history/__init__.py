@@ -1,0 +1,1 @@
+"""What was run, when, with what, and what came of it."""

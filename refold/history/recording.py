@@ -1,0 +1,103 @@
+"""Follows one run in the history."""
+
+import datetime as dt
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from refold.errors import RefoldError, RunError
+from refold.execution.report import Report
+from refold.history.parameters import recordable
+from refold.history.record import RunRecord, Status, now
+from refold.history.store import History, HistoryError
+from refold.pipeline.parameters import Parameters
+from refold.pipeline.profiles import DEFAULT_PROFILE
+from refold.redaction import without_secrets
+
+if TYPE_CHECKING:
+    from refold.api import Pipeline
+
+
+class CanceledError(RunError):
+    """Raise it in `on_progress` to have the run recorded as canceled, not as failed."""
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    profile: str | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    as_of: dt.date = field(default_factory=dt.date.today)
+    profile_data: bool = False
+
+
+class Recording:
+    """Trouble with the history is logged once, and never fails the run."""
+
+    def __init__(self, record: RunRecord, history: History | None) -> None:
+        self.record = record
+        self._history = history
+
+    @property
+    def id(self) -> int | None:
+        return self.record.id or None
+
+    def note_inputs(self, inputs: list[str]) -> None:
+        self.record = replace(self.record, inputs=inputs)
+
+    def complete(self, report: Report) -> None:
+        results = {key: value for key, value in asdict(report).items() if hasattr(self.record, key)}
+        self._save(**results, status=Status.COMPLETE, ended=now())
+
+    def cancel(self) -> None:
+        self._save(status=Status.CANCELED, ended=now())
+
+    def fail(self, error: BaseException) -> None:
+        text = str(error) if isinstance(error, RefoldError) else f"{type(error).__name__}: {error}"
+        self._save(status=Status.FAILED, error=without_secrets(text), ended=now())
+
+    @contextmanager
+    def in_progress(self) -> Iterator[None]:
+        self._save(status=Status.IN_PROGRESS, started=now())
+        try:
+            yield
+        except (CanceledError, KeyboardInterrupt):
+            self.cancel()
+            raise
+        except BaseException as error:
+            self.fail(error)
+            raise
+
+    def _save(self, **changes: Any) -> None:
+        self.record = replace(self.record, **changes)
+        try:
+            if self._history and self.id:
+                self._history.update(self.record)
+            elif self._history:
+                self.record = self._history.add(self.record)
+        except HistoryError as error:
+            logging.getLogger("refold").warning("warning: this run is not recorded: %s", error)
+            if not self.id:
+                self._history = None
+
+
+def new_record(pipeline: "Pipeline", request: RunRequest) -> RunRecord:
+    resolved = Parameters()
+    with suppress(RefoldError):  # the run will meet the same mistake, and report it
+        resolved = pipeline.graph(request.profile, request.parameters).parameters
+    parameters, withheld = recordable(resolved, request.parameters, pipeline.document.data)
+    return RunRecord(
+        pipeline=pipeline.name,
+        file=str(pipeline.origin or ""),
+        is_script=not pipeline.document.file,
+        profile=request.profile or DEFAULT_PROFILE,
+        parameters=parameters,
+        withheld=withheld,
+        as_of=request.as_of.isoformat(),
+        destinations={
+            flow: [{**target, "path": without_secrets(target["path"])} for target in targets]
+            for flow, targets in pipeline.redirected.items()
+        },
+        profile_data=request.profile_data,
+    )

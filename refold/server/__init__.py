@@ -1,0 +1,1 @@
+"""`refold serve`: the pipelines of a folder, over HTTP."""

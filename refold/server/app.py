@@ -1,0 +1,78 @@
+"""Puts the server together."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+
+from refold.errors import RefoldError
+from refold.history.store import HistoryError
+from refold.redaction import without_secrets
+from refold.server.confinement import ForbiddenPathError
+from refold.server.guard import Access, Guard
+from refold.server.job_routes import job_routes
+from refold.server.jobs import Jobs
+from refold.server.project import Project
+
+_STATUS_CODES: dict[type[Exception], int] = {ForbiddenPathError: 403, HistoryError: 503}
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds the token, which the middleware asks for and so no route declares."""
+        description = super().openapi()
+        schemes = {"bearer": {"type": "http", "scheme": "bearer"}}
+        description.setdefault("components", {})["securitySchemes"] = schemes
+        return description | {"security": [{"bearer": []}]}
+
+
+def create_app(
+    folder: Path | str, token: str, profile: str | None = None, hosts: Iterable[str] = ()
+) -> FastAPI:
+    """`app.state` has `project`, `jobs`, `access` and `metrics`, a Prometheus registry."""
+    # FastAPI's documentation pages load scripts from the internet.
+    app = _App(title="refold", version=version("refold"), lifespan=_lifespan, docs_url=None, redoc_url=None)
+    app.state.project = project = Project(Path(folder), profile)
+    app.state.access = Access(token, hosts)
+    app.state.metrics = metrics = CollectorRegistry()
+    app.state.jobs = Jobs(project, metrics)
+    ProcessCollector(registry=metrics)
+
+    app.add_middleware(Guard, access=app.state.access)
+    app.exception_handler(RefoldError)(_refused)
+    app.exception_handler(RequestValidationError)(_malformed)
+    app.include_router(job_routes(project, app.state.jobs))
+
+    @app.get("/health", tags=["server"], openapi_extra={"security": []})
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/metrics", tags=["server"], response_class=Response)
+    def prometheus_metrics() -> Response:
+        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async with AsyncExitStack() as services:
+        services.push_async_callback(run_in_threadpool, app.state.jobs.close)
+        yield
+
+
+def _refused(_: Request, error: RefoldError) -> JSONResponse:
+    return JSONResponse({"detail": without_secrets(str(error))}, _STATUS_CODES.get(type(error), 400))
+
+
+def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    """Leaves out the values that FastAPI would echo."""
+    problems = (f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()[:20])
+    return JSONResponse({"detail": "\n".join(problems)}, 400)

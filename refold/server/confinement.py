@@ -1,0 +1,133 @@
+"""Keeps the paths that a request has a say in inside the served folder and the profile's connections.
+
+A path that the pipeline's author wrote, with no parameter from the request in it, may lead anywhere.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+from typing import Any, NoReturn
+
+from refold.api import Pipeline
+from refold.errors import RefoldError, RunError
+from refold.formats.endings import format_of
+from refold.history.parameters import texts_in
+from refold.history.recording import RunRequest
+from refold.history.store import state_folder
+from refold.planning.graph import Graph, SourceNode, TargetNode
+from refold.planning.sources import locate_in
+from refold.plugins import registry
+from refold.redaction import without_secrets
+from refold.storage.listing import find_files
+from refold.storage.location import Location
+
+# A connection that is named after a scheme serves every host, unless one of these says where the server is.
+_SERVER_SETTINGS = {"endpoint", "namenodes"}
+
+
+class ForbiddenPathError(RefoldError):
+    """A request names a place that it may not use."""
+
+
+def confine(pipeline: Pipeline, request: RunRequest, folder: Path) -> None:
+    """Raises `ForbiddenPathError`, or `PipelineError` if the pipeline or the parameters are wrong.
+
+    `folder` has no links in it. Nothing outside it is opened, and no server is called.
+    """
+    graph = pipeline.sound_graph(request.profile, request.parameters)
+    with pipeline.placing_mistakes():
+        _Confinement(pipeline, graph, request, folder).check()
+
+
+class _Confinement:
+    def __init__(self, pipeline: Pipeline, graph: Graph, request: RunRequest, folder: Path) -> None:
+        self.pipeline = pipeline
+        self.graph = graph
+        self.request = request
+        self.folder = folder
+
+    def check(self) -> None:
+        data = self.pipeline.document.data
+        for path in self._from_request(data.get("rejects")):
+            self._check_output(path)
+        for node in self.graph.nodes.values():
+            if not isinstance(node, SourceNode | TargetNode):
+                continue
+            written = reduce(getitem, node.at, data)
+            settings = written if isinstance(written, Mapping) else {"path": written}
+            if isinstance(node, SourceNode):
+                schema = settings.get("schema") if isinstance(node.source.declared, str) else None
+                for path in self._from_request([settings.get("path"), schema], node):
+                    self._check_input(path)
+                outputs = list(self._from_request(settings.get("ledger")))
+            elif node.flow in self.pipeline.redirected:
+                outputs = [node.target.path or ""]
+            else:
+                outputs = list(self._from_request(settings.get("path")))
+            for path in outputs:
+                self._check_output(path)
+
+    def _from_request(self, written: Any, source: SourceNode | None = None) -> Iterator[str]:
+        parameters = self.graph.parameters
+        for text in texts_in(written):
+            if any(f"${{{name}}}" in text for name in self.request.parameters):
+                yield parameters.fill(text, keep=parameters.per_file if source else ())
+
+    def _check_input(self, path: str) -> None:
+        location = self._locate(path)
+        if location.is_local:
+            with suppress(RunError):  # the job will fail with it
+                for file in find_files(location, self.graph.parameters.per_file, self.request.as_of):
+                    self._inside(path, file.location.path)
+
+    def _check_output(self, path: str) -> None:
+        location = self._locate(path)
+        if not location.is_local:
+            return
+        real = self._inside(path, location.path)
+        if any(name.startswith(".") for name in real.relative_to(self.folder).parts):
+            _refuse(path, "is hidden")
+        state = state_folder().resolve()
+        if real.is_relative_to(state) and state.is_relative_to(self.folder):
+            _refuse(path, "lies in refold's state folder")
+        is_folder = real.is_dir() or not (real.suffix or real.exists())
+        if not is_folder and not format_of(real.name):
+            _refuse(path, "is neither a folder nor a file with the ending of a data format")
+
+    def _locate(self, path: str) -> Location:
+        location = locate_in(self.graph, path)
+        if location.is_local:
+            self._inside(path, location.path)
+        elif not self._is_connection(location.connector.scheme, location.connector.authority):
+            _refuse(path, f"is not on a connection of the profile {self.graph.profile.name!r}")
+        return location
+
+    def _inside(self, path: str, local: str) -> Path:
+        real = Path(os.path.realpath(local))
+        if not os.path.isabs(local) or not real.is_relative_to(self.folder):
+            _refuse(path, "leads out of the served folder")
+        return real
+
+    def _is_connection(self, scheme: str, authority: str) -> bool:
+        connections = self.graph.profile.connections
+        if authority not in connections and not _SERVER_SETTINGS & connections.get(scheme, {}).keys():
+            return False
+        if scheme in registry.installed("connectors") and scheme not in ("http", "fsspec"):
+            return True
+        # A connection does not say which scheme it is for. Plain HTTP would expose its token, and
+        # fsspec has schemes that lead back to this machine's files, so the author must have used this one.
+        data = self.pipeline.document.data
+        flows = data.get("flows") or {"": data}
+        written = [
+            self.graph.profile.parameters,
+            data.get("parameters"),
+            *(f.get("from") for f in flows.values()),
+        ]
+        return any(f"{text}/".startswith(f"{scheme}://{authority}/") for text in texts_in(written))
+
+
+def _refuse(path: str, reason: str) -> NoReturn:
+    raise ForbiddenPathError(f"a request may not use {without_secrets(path)!r}, which {reason}")
