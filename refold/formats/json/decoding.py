@@ -10,10 +10,10 @@ import pyarrow as pa
 from avpath import types
 from avpath.errors import BadValuesError
 from avpath.needs import EVERYTHING, Needs, prune
+from avpath.values import from_python
 from refold.formats.contract import Decoded, Inferred, SchemaMisfitError, Unreadable
 from refold.formats.json.fitting import fitter
 from refold.formats.json.parsing import MalformedError, find_flaw, parse_record
-from refold.formats.json.records import to_batch
 from refold.formats.json.window import Chunk, Offsets
 from refold.schemas.conforming import conformer
 
@@ -49,15 +49,14 @@ class Decoder:
         self.schema = prune(inferred.schema, needs)
         # A declared schema is a promise about the whole record, so all of it is checked.
         checked = EVERYTHING if declared else needs
-        self.checked = prune(inferred.schema, checked)
-        root = types.root_field(self.checked)
-        self.fit = fitter(root, checked, declared)
+        self.root = types.root_field(prune(inferred.schema, checked))
+        self.fit = fitter(self.root, checked, declared)
         self.conform = conformer(inferred.schema, self.schema) if declared else None
         self.fast_lane = None
         if fast:
             from refold.formats.json.fast.reading import FastReader
 
-            self.fast_lane = FastReader(root, checked)
+            self.fast_lane = FastReader(self.root, checked)
 
     def __call__(self, chunk: Chunk) -> Decoded:
         spans = self.fast_lane.spans(chunk) if self.fast_lane else chunk.spans()
@@ -89,7 +88,7 @@ class Decoder:
             else:
                 records[position] = self.fit(record)
         try:
-            rows = to_batch(records.values(), self.checked)
+            rows = from_python(records.values(), self.root)
         except BadValuesError as error:
             parsed = list(records)
             for row, reason in zip(error.rows, error.reasons, strict=True):
@@ -97,8 +96,8 @@ class Decoder:
                 if not flaw and not self.final:
                     raise SchemaMisfitError(reason) from None
                 unreadable.append(_unreadable(chunk, spans, parsed[row], flaw or reason))
-            rows = to_batch(records.values(), self.checked)
-        return rows.to_struct_array(), np.fromiter(records, np.int64, len(records))
+            rows = from_python(records.values(), self.root)
+        return rows, np.fromiter(records, np.int64, len(records))
 
 
 def _in_order(

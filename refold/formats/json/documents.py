@@ -20,6 +20,7 @@ _SPACE = re.compile(rb"[ \t\r\n]*")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 _CLOSING = {b"[": b"]", b"{": b"}"}
 _FIRST_LOOK = 4 << 10
+_LONGEST_LOOK = 256 << 10  # keeps the arrays that it takes in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Documents:
     def __init__(self, window: Window, path: Sequence[str]) -> None:
         self.window = window
         self.path = path
+        self.longest_look = min(_LONGEST_LOOK, window.capacity)
         self.first_line = 1
         self.starts: list[Offsets] = []
         self.ends: list[Offsets] = []
@@ -94,7 +96,7 @@ class Documents:
     def _objects(self) -> Iterator[None]:
         """Top-level objects, one after another."""
         while self._peek():
-            ends = self._find(object_ends, self.window.capacity)
+            ends = self._find(object_ends, self.longest_look)
             starts, self.window.at = np.append(self.window.at, ends[:-1]), int(ends[-1])
             self._gather(starts, ends)
             yield
@@ -111,12 +113,12 @@ class Documents:
 
     def _runs(self) -> Iterator[tuple[Offsets, Offsets]]:
         """The members of the array or object that opens here, as many at a time as are in memory."""
-        look = min(_FIRST_LOOK, self.window.capacity)
+        look = min(_FIRST_LOOK, self.longest_look)
         for _ in self._members():
             ends = self._find(member_ends, look)
             starts = np.append(self.window.at, ends[:-1] + 1)
             self.window.at = int(ends[-1])
-            look = min(look * 8, self.window.capacity)
+            look = min(look * 8, self.longest_look)
             yield starts, ends
 
     def _single(self) -> tuple[Offsets, Offsets]:
@@ -196,7 +198,7 @@ class Documents:
     def _gather(self, starts: Offsets, ends: Offsets) -> None:
         self.starts.append(starts)
         self.ends.append(ends)
-        if ends[-1] - self.starts[0][0] >= self.window.capacity // 2:
+        if ends[-1] - self.starts[0][0] >= self.window.capacity:
             self._close_chunk()
 
     def _close_chunk(self) -> None:

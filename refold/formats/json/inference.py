@@ -92,7 +92,7 @@ class Survey:
 
     def _learn_up_to(self, chunks: Chunks, size: int) -> bool:
         for file, chunk in chunks:
-            if self.byte_count >= size and self.record_count:
+            if self.byte_count >= (size if self.record_count else LIBRARY_BYTES):
                 return False
             spans = chunk.spans()
             self._learn(file, chunk, spans, np.arange(len(spans[0])))

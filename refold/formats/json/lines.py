@@ -28,9 +28,7 @@ class Lines(Chunk):
         return self.between(np.flatnonzero(self.text[self.start : self.end] == NEWLINE) + self.start)
 
     def between(self, newlines: Offsets) -> tuple[Offsets, Offsets]:
-        ends = newlines
-        if self.text[self.end - 1] != NEWLINE:
-            ends = np.append(ends, self.end)
+        ends = newlines if self.text[self.end - 1] == NEWLINE else np.append(newlines, self.end)
         return np.append(self.start, ends[:-1] + 1), ends
 
 

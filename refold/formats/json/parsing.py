@@ -66,12 +66,10 @@ def parse_record(text: bytes) -> dict[str, Any]:
     if text.count(b"{") + text.count(b"[") > limits.MAX_NESTING and _too_deep(record):
         raise MalformedError(_TOO_DEEP)
     # msgspec keeps the last of repeated keys. That drops a colon, unless an escaped one makes up for it.
+    checked: dict[str, Any] = record
     if _encoder.encode(record).count(b":") != text.count(b":") or b"\\u003" in text:
-        try:
-            record = json.loads(text, parse_float=_fraction, object_pairs_hook=_flag_repeats)
-        except RecursionError:
-            raise MalformedError(_TOO_DEEP) from None
-    return record  # type: ignore[no-any-return]
+        checked = json.loads(text, parse_float=_fraction, object_pairs_hook=_flag_repeats)
+    return checked
 
 
 def find_flaw(value: Any, path: str = "") -> str | None:

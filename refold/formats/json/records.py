@@ -5,8 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from avpath import types
-from avpath.values import from_python
+from avpath.values import from_records
 from refold.errors import RunError
 from refold.formats.json.shapes import Shape, ShapeError
 
@@ -27,7 +26,4 @@ def infer_schema(records: Iterable[Mapping[str, Any]]) -> pa.Schema:
 
 def to_batch(records: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.RecordBatch:
     """Raises `BadValuesError` for the records that do not fit."""
-    rows = from_python(records, root := types.root_field(schema))
-    if not rows.type.equals(root.type, check_metadata=True):  # pyarrow drops the metadata of a map's values
-        rows = rows.view(root.type)
-    return pa.RecordBatch.from_struct_array(rows).replace_schema_metadata(schema.metadata)
+    return from_records(records, schema)

@@ -1,7 +1,7 @@
 """Writing JSON Lines, and JSON as an array with one record on each line."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, BinaryIO, ClassVar
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, TypeAlias
 
 import msgspec
 import pyarrow as pa
@@ -19,7 +19,7 @@ from refold.storage.location import File
 if TYPE_CHECKING:
     from refold.formats.json.fast.writing import FastWriter
 
-Piece = bytes | pa.Buffer
+Piece: TypeAlias = bytes | pa.Buffer
 
 
 class JsonLinesOutput(TextOutput):

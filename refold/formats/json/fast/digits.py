@@ -1,9 +1,15 @@
 """Numbers as text for the writing kernel. Each function may overwrite eight bytes past the end it gives."""
 
-from numpy import int64
-from numpy import uint64 as unsigned
-
-from refold.formats.json.fast.machine import bits_of, load8, multiply_add, store8, store64, trailing_zeros
+from refold.formats.json.fast.machine import (
+    bits_of,
+    load8,
+    multiply_add,
+    signed,
+    store8,
+    store64,
+    trailing_zeros,
+    unsigned,
+)
 from refold.formats.json.fast.numbers import MARGIN, MINUS, POINT, ZERO, ZEROS, half_gap, power_of_ten
 from refold.formats.json.window import Bytes
 from refold.formats.kernels import inline, subroutine
@@ -27,12 +33,12 @@ def _eight_digits(value: int) -> int:
 def _put_digits(out: Bytes, at: int, value: int, width: int) -> int:
     """`value`, taken as unsigned, with zeros in front up to `width` digits, which is 1 to 24."""
     upper = unsigned(value) // _GROUP
-    group, groups = int64(unsigned(value) % _GROUP), 1
+    group, groups = signed(unsigned(value) % _GROUP), 1
     middle, lowest = group, group
     if (upper > 0) | (width > 8):
-        group, groups = int64(upper % _GROUP), 2
+        group, groups = signed(upper % _GROUP), 2
         if (upper >= _GROUP) | (width > 16):
-            group, groups, middle = int64(upper // _GROUP), 3, group
+            group, groups, middle = signed(upper // _GROUP), 3, group
     digits = _eight_digits(group)
     dropped = min(trailing_zeros(digits) >> 3, 8 * groups - width, 7)
     store64(out, at, (digits | ZEROS) >> 8 * dropped)
@@ -49,13 +55,13 @@ def _put_digits(out: Bytes, at: int, value: int, width: int) -> int:
 @inline
 def put_integer(out: Bytes, at: int, value: int) -> int:
     store8(out, at, MINUS)
-    size = int64(unsigned(0) - unsigned(value)) if value < 0 else value
+    size = signed(unsigned(0) - unsigned(value)) if value < 0 else value
     return _put_digits(out, at + (value < 0), size, 1)
 
 
 @inline
 def put_double(out: Bytes, at: int, value: float) -> int:
-    """The shortest text that reads back as `value`, or `UNSURE` if it is too close to tell or needs an exponent."""
+    """The shortest text that reads back as `value`; `UNSURE` if it is a close call or needs an exponent."""
     size = abs(value)
     if not ((size >= 1e-6) & (size < 1e15)) | (size == 0):
         return UNSURE

@@ -3,9 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numpy import uint64 as unsigned
 
-from refold.formats.json.fast.machine import BLOCK, load8, load64, store8, store16, store32, store64
+from refold.formats.json.fast.machine import (
+    BLOCK,
+    load8,
+    load64,
+    store8,
+    store16,
+    store32,
+    store64,
+    unsigned,
+)
 from refold.formats.json.fast.read_table import ARRAY, BOOLEAN, DOUBLE, LONG, MAP, TEXT, UNION
 from refold.formats.json.fast.scan_kernel import ENTRY
 from refold.formats.json.fast.strings import unescape

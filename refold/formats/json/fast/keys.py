@@ -5,10 +5,16 @@ Each is a power of two of bytes, all zero at first.
 
 from typing import Any
 
-from numpy import int64
-from numpy import uint64 as unsigned
-
-from refold.formats.json.fast.machine import BLOCK, equal_run, load32, load64, store32, store64
+from refold.formats.json.fast.machine import (
+    BLOCK,
+    equal_run,
+    load32,
+    load64,
+    signed,
+    store32,
+    store64,
+    unsigned,
+)
 from refold.formats.json.window import Bytes
 from refold.formats.kernels import inline
 
@@ -24,7 +30,7 @@ def _hash(seed: int, text: Bytes, at: int, length: int) -> int:
         word = load64(text, at)
         if length < 8:
             word &= (1 << 8 * length) - 1
-        state = int64((unsigned(state) * _MIXER ^ unsigned(word)) * _MIXER)  # type: ignore[assignment]
+        state = signed((unsigned(state) * _MIXER ^ unsigned(word)) * _MIXER)
         if length <= 8:
             return (state >> 32) & 0xFFFFFFFF
         state ^= state >> 32

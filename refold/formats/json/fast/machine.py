@@ -5,14 +5,19 @@ LLVM picks the instructions for the processor at hand.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 BLOCK = 32
+
+# An unsigned index spares the test for one that counts from the end.
+unsigned = cast(Callable[[int | float], int], np.uint64)
+signed = cast(Callable[[int], int], np.int64)
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _BYTES = types.Array(types.uint8, 1, "C")
@@ -78,9 +83,9 @@ def _operation(result: types.Type, emit: Callable[[_Code], ir.Value | None]) -> 
     return operation
 
 
-def _loader(bits: int, signed: bool) -> Callable[..., int]:
+def _loader(bits: int, is_signed: bool) -> Callable[..., int]:
     def emit(code: _Code) -> ir.Value:
-        return (code.builder.sext if signed else code.builder.zext)(code.load(0, ir.IntType(bits)), _WORD)
+        return (code.builder.sext if is_signed else code.builder.zext)(code.load(0, ir.IntType(bits)), _WORD)
 
     return _operation(types.int64, emit)
 
@@ -149,6 +154,8 @@ count_ones = _operation(types.int64, lambda code: code.builder.ctpop(code.intege
 # a * b + c, rounded once
 multiply_add = _operation(types.float64, _multiply_add)
 bits_of = _operation(types.int64, lambda code: code.builder.bitcast(code.arguments[0], _WORD))
-double_of = _operation(types.float64, lambda code: code.builder.bitcast(code.integer(0), ir.DoubleType()))
+double_of: Callable[[int], float] = _operation(
+    types.float64, lambda code: code.builder.bitcast(code.integer(0), ir.DoubleType())
+)
 # bytes_at(address, size) -> array, whose memory the caller keeps alive
 bytes_at = _operation(_BYTES, _bytes_at)

@@ -4,7 +4,16 @@ from fractions import Fraction
 
 import numpy as np
 
-from refold.formats.json.fast.machine import bits_of, double_of, load8, load64, multiply_add, trailing_zeros
+from refold.formats.json.fast.machine import (
+    bits_of,
+    double_of,
+    load8,
+    load64,
+    multiply_add,
+    signed,
+    trailing_zeros,
+    unsigned,
+)
 from refold.formats.json.fast.strings import failed
 from refold.formats.json.window import Bytes
 from refold.formats.kernels import inline, subroutine
@@ -16,7 +25,7 @@ _TENS = np.array([10**count for count in range(9)], np.uint64)
 _LARGEST = np.uint64(2**63 - 1) // _TENS  # that so many digits can still be appended to
 _FRACTION_BITS = (1 << 52) - 1
 _EXPONENT_BITS = 0x7FF << 52
-MARGIN = 1e-6  # far more than the error of the arithmetic here, in units of the last digit
+MARGIN = 1e-11  # far more than the error of the arithmetic here, in units of the last digit
 
 # Each power of ten as the sum of two doubles.
 _MAX_POWER = 270
@@ -27,13 +36,13 @@ _LOW = np.array([float(power - Fraction(float(power))) for power in _POWERS])
 
 @inline
 def power_of_ten(power: int) -> float:
-    return _HIGH[np.uint64(_MAX_POWER + power)]  # type: ignore[no-any-return]
+    return float(_HIGH[unsigned(_MAX_POWER + power)])
 
 
 @inline
 def half_gap(value: float) -> float:
     """Half the distance from a positive double to the next."""
-    return double_of((bits_of(value) & _EXPONENT_BITS) - (53 << 52))  # type: ignore[no-any-return]
+    return double_of((bits_of(value) & _EXPONENT_BITS) - (53 << 52))
 
 
 @inline
@@ -47,8 +56,8 @@ def _digits(text: Bytes, at: int, value: int) -> tuple[int, int]:
         part = (part * 10 + (part >> 8)) & 0x00FF00FF00FF00FF
         part = ((part & 0xFF000000FF) * 100 + (part >> 16)) & 0x0000FFFF0000FFFF
         part = (part & 0xFFFF) * 10000 + (part >> 32)
-        fits = np.uint64(value) <= _LARGEST[np.uint64(count)]
-        value = np.int64(np.uint64(value) * _TENS[np.uint64(count)] + np.uint64(part)) if fits else -1
+        fits = unsigned(value) <= _LARGEST[unsigned(count)]
+        value = signed(unsigned(value) * _TENS[unsigned(count)] + unsigned(part)) if fits else -1
         at += count
         if count < 8:
             return at, value
@@ -78,7 +87,7 @@ def read_number(text: Bytes, start: int) -> tuple[int, int, int, bool]:
 
 @inline
 def to_double(digits: int, power: int) -> float:
-    """The double that is printed as exactly this number, or -1 if there is none or it is too close to tell."""
+    """The double that is printed as exactly this number; -1 if there is none or it is too close to tell."""
     if (digits >= 0) & (digits < 10**15) & (power <= 0) & (power >= -22):
         return digits / power_of_ten(-power)  # both are exact, so the quotient is rounded rightly
     return _long_double(digits, power)
@@ -87,13 +96,13 @@ def to_double(digits: int, power: int) -> float:
 @subroutine
 def _long_double(digits: int, power: int) -> float:
     if digits <= 0:
-        return -1.0 * (digits < 0) + 0.0
+        return -1.0 if digits else 0.0
     while digits % 10 == 0:
         digits //= 10
         power += 1
     if (digits >= 10**17) | (power > _MAX_POWER) | (power < -_MAX_POWER):
         return -1.0
-    scale, scale_rest = power_of_ten(-power), _LOW[np.uint64(_MAX_POWER - power)]
+    scale, scale_rest = power_of_ten(-power), _LOW[unsigned(_MAX_POWER - power)]
     high = float(digits)
     low = float(digits - int(high))
     value = high / scale

@@ -13,7 +13,7 @@ from refold.schemas.conforming import choices
 
 # How a node is stored. Those from TEXT on have offsets, and DIGITS is a number kept as its text.
 NOTHING, RECORD, UNION, BOOLEAN, LONG, DOUBLE, TEXT, DIGITS, ARRAY, MAP = range(10)
-# Node 0 is never written to: as a target, it declines the record.
+# Node 0 is no column: as a target, it declines the record.
 DECLINE, ROOT = 0, 1
 _LONGEST_SCALE = 36  # leaves Arrow room to rescale the digits of any number that the kernel takes
 
@@ -148,12 +148,11 @@ def _dispatch(targets: list[tuple[int, pa.Field]], may_nest: bool) -> dict[str, 
             return DECLINE
         return found[0][0]
 
-    has_exact = any(_storage(field) in (LONG, DIGITS) for _, field in targets)
-    has_double = any(_storage(field) == DOUBLE for _, field in targets)
+    present = {_storage(field) for _, field in targets}
     return {
         "on_string": only(TEXT),
-        "on_integer": only(LONG, DIGITS) if has_exact else only(DOUBLE),
-        "on_fraction": only(DOUBLE) if has_double else only(DIGITS),
+        "on_integer": only(LONG, DIGITS) if present & {LONG, DIGITS} else only(DOUBLE),
+        "on_fraction": only(DOUBLE) if DOUBLE in present else DECLINE if LONG in present else only(DIGITS),
         "on_boolean": only(BOOLEAN),
         "on_array": only(ARRAY) if may_nest else DECLINE,
         "on_object": only(RECORD, MAP) if may_nest else DECLINE,

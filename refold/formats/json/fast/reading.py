@@ -93,8 +93,9 @@ class FastReader:
         tape = _scratch.area("tape", (len(text) // 2 + 2) * ENTRY)  # a value takes two bytes at least
         marks = _scratch.area("marks", 4 * len(text))
         nodes, outcomes = self.table.nodes.copy(), np.empty(len(spans[0]), np.uint8)
-        tables = (np.zeros(size, np.uint8) for size in (self.index_bytes, self.map_key_bytes, _KEY_BYTES))
-        used = scan(text, marks, *spans, nodes, self.table.names, *tables, tape, outcomes)
+        sizes = (self.index_bytes, self.map_key_bytes, _KEY_BYTES)
+        index, map_keys, key = (np.zeros(size, np.uint8) for size in sizes)
+        used = scan(text, marks, *spans, nodes, self.table.names, index, map_keys, key, tape, outcomes)
         return Scanned(nodes, tape[:used], outcomes)
 
     def _array(self, node: int, extents: list[Any], arena: pa.Buffer) -> pa.Array:

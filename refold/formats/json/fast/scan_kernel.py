@@ -6,8 +6,6 @@ A record that the kernel is not sure of is declined, and leaves nothing on the t
 
 from typing import Any
 
-from numpy import uint64 as unsigned
-
 from refold.formats.json.fast.keys import find_field, index_fields, is_new_key
 from refold.formats.json.fast.machine import (
     BLOCK,
@@ -18,6 +16,7 @@ from refold.formats.json.fast.machine import (
     store8,
     store64,
     trailing_zeros,
+    unsigned,
 )
 from refold.formats.json.fast.numbers import MINUS, POINT, read_number, to_double
 from refold.formats.json.fast.read_table import ARRAY, DECLINE, DOUBLE, LONG, RECORD, ROOT
@@ -153,7 +152,7 @@ def _scan_record(
             if container == DECLINE:
                 return 0
             used = _note(tape, used, container, 0)
-            nodes[0].opened += 1
+            nodes[0].opened += 1  # node 0 keeps the count
             nodes[unsigned(container)].opened = nodes[0].opened
             at = skip_space(text, at + 1)
             if load8(text, at) != byte + 2:  # the bracket that closes it

@@ -20,10 +20,9 @@ from refold.formats.kernels import inline, subroutine
 QUOTE, BACKSLASH, _U = b'"\\u'
 
 _PAST_ANY_TEXT = 2**31 - 1
-# For each byte, which of its bits are set.
-_BIT_PLACES = np.array(
-    [sorted(range(8), key=lambda bit: ~byte >> bit & 1) for byte in range(256)], np.uint8
-).ravel()
+# For each value of a byte, eight places: first those of its bits that are set.
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_BIT_PLACES = np.argsort(1 - _BITS, kind="stable").astype(np.uint8).ravel()
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, 255, np.uint8)

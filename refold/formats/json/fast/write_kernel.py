@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy import uint64 as unsigned
 
 from refold.formats.json.fast.digits import put_double, put_integer
 from refold.formats.json.fast.machine import (
@@ -19,6 +18,7 @@ from refold.formats.json.fast.machine import (
     store32,
     store64,
     unescaped_run,
+    unsigned,
 )
 from refold.formats.json.fast.skipping import COMMA, NULL_WORD
 from refold.formats.json.fast.strings import BACKSLASH, QUOTE
