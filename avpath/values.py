@@ -77,6 +77,8 @@ def _moment(single: pa.Array, field: pa.Field) -> Any:
 
 def from_records(records: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.RecordBatch:
     rows = from_python(records, types.root_field(schema))
+    if len(schema):  # pyarrow has dropped the metadata of map values from the type of `rows`
+        return pa.RecordBatch.from_arrays(rows.flatten(), schema=schema)
     return pa.RecordBatch.from_struct_array(rows).replace_schema_metadata(schema.metadata)
 
 
@@ -92,7 +94,7 @@ def from_python(values: Iterable[Any], field: pa.Field) -> pa.Array:
             reasons.append(f"{misfit.path}: {misfit}" if misfit.path else str(misfit))
     if rows:
         raise BadValuesError(rows, reasons)
-    return pa.array(converted, field.type).view(field.type)  # pyarrow drops the metadata of map values
+    return pa.array(converted, field.type)
 
 
 class _MisfitError(Exception):
