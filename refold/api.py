@@ -4,10 +4,10 @@ import copy
 import datetime as dt
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -17,8 +17,10 @@ from refold.execution.job import verified, write_outputs
 from refold.execution.preview import SAMPLE_RECORDS, Preview, part_of, preview_between, sample_of
 from refold.execution.report import Report
 from refold.execution.run import Progress
+from refold.history.ledger import AlreadyTakenError
 from refold.history.recording import Recording, RunRequest, new_record
-from refold.history.store import History
+from refold.history.store import History, state_folder
+from refold.incremental import Increment, incremental_mistakes
 from refold.pipeline.builder import FlowBuilder, Pathlike
 from refold.pipeline.document import Document
 from refold.pipeline.model import MAIN_FLOW
@@ -27,6 +29,9 @@ from refold.planning.assembly import assemble
 from refold.planning.completeness import dead_ends, stream_mistakes
 from refold.planning.graph import Graph, TargetNode
 from refold.planning.plan import Plan, make_plan
+
+if TYPE_CHECKING:
+    from refold.profiling.outputs import OutputProfiler
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,7 @@ class Pipeline:
         """The schemas that a run would have. JSON and CSV sources with no declared schema are scanned."""
         with self.placing_mistakes():
             graph = self.graph(profile, parameters)
-            graph.mistakes += dead_ends(graph)
+            graph.mistakes += [*dead_ends(graph), *incremental_mistakes(graph, self.document.data)]
             plan = verified(make_plan(graph, as_of).scanned())
         nodes = (node for node in graph.nodes.values() if not isinstance(node, TargetNode))
         return [Checked(node.id, node.title, plan.schemas[node.id]) for node in nodes]
@@ -157,13 +162,26 @@ class Pipeline:
     ) -> Report:
         """`run`, for a caller that has put the run into the history already."""
         with recording.in_progress(), self.placing_mistakes():
-            graph = self.graph(request.profile, request.parameters)
-            graph.mistakes += [*dead_ends(graph), *stream_mistakes(graph)]
-            plan = make_plan(graph, request.as_of)
-            recording.note_inputs(list(map(str, plan.files)))
-            report = replace(write_outputs(plan, on_progress), run_id=recording.id)
+            graph = self.batch_graph(request)
+            profiler = _output_profiler() if request.profile_data else None
+            report = None
+            while report is None:
+                increment = Increment(graph, request.as_of)
+                recording.note_inputs(list(map(str, increment.plan.files)))
+                with suppress(AlreadyTakenError):
+                    report = write_outputs(increment.plan, on_progress, profiler, increment.note_taken)
+        report = replace(report, run_id=recording.id)
+        if profiler:
+            report = replace(report, data_profile=profiler.save(report, state_folder()))
         recording.complete(report)
         return report
+
+    def batch_graph(self, request: RunRequest) -> Graph:
+        """The graph, with the mistakes that stop a run though not a preview."""
+        graph = self.graph(request.profile, request.parameters)
+        data = self.document.data
+        graph.mistakes += [*dead_ends(graph), *stream_mistakes(graph), *incremental_mistakes(graph, data)]
+        return graph
 
     def main(self) -> None:
         """Runs as a script does: with the options, messages and exit status of `refold run`."""
@@ -178,6 +196,12 @@ class Pipeline:
             yield
         except PipelineError as error:
             raise self.document.error(error.mistakes) from None
+
+
+def _output_profiler() -> "OutputProfiler":
+    from refold.profiling.outputs import OutputProfiler  # few runs need it, and all must start quickly
+
+    return OutputProfiler()
 
 
 def load(path: Pathlike) -> Pipeline:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from refold.redaction import without_secrets
+
 Keys = tuple[str | int, ...]
 
 
@@ -40,12 +42,18 @@ class Mistake:
     def __str__(self) -> str:
         if place := self.place:
             lines = [f"{place.file}:{place.line}:{place.column}: {self.message}"]
-            lines += ["  " + place.source_line, "  " + " " * (place.column - 1) + "^"]
+            lines += _pointing(place.source_line, place.column - 1)
         else:
             lines = [f"{'.'.join(map(str, self.at))}: {self.message}" if self.at else self.message]
             if self.text:
-                lines += ["  " + self.text, "  " + " " * self.position + "^"]
-        return "\n".join([*lines, "  " + self.hint] if self.hint else lines)
+                lines += _pointing(self.text, self.position)
+        return without_secrets("\n".join([*lines, "  " + self.hint] if self.hint else lines))
+
+
+def _pointing(text: str, position: int) -> list[str]:
+    """The text and a caret, which moves with the text when a secret before it is hidden."""
+    before = text[:position]
+    return ["  " + text, "  " + " " * (position + len(without_secrets(before)) - len(before)) + "^"]
 
 
 class PipelineError(RefoldError):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from refold.cli.launch import launch
+from refold.cli.runs import runs
 
 VERBS = [
     "run",
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 for _verb in VERBS:
     app.command(_verb)(getattr(import_module(f"refold.cli.{_verb}"), _verb))
+app.add_typer(runs, name="runs")
 
 
 def _show_version(asked: bool) -> None:

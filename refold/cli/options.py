@@ -21,6 +21,9 @@ AsOf = Annotated[
         "--as-of", formats=["%Y-%m-%d"], metavar="DATE", help="The day that date parameters count from."
     ),
 ]
+ProfileData = Annotated[
+    bool, typer.Option("--profile-data", help="Report on the values in each output, as JSON and as a page.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 InputPath = Annotated[
     str,

@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from refold.redaction import without_secrets
+
 
 def profiles(
     place: Annotated[Path, typer.Argument(help="A pipeline file or a folder.", exists=True)] = Path(),
@@ -22,7 +24,7 @@ def profiles(
         shown = {"engine": profile.engine_name} | {key: _flat(value) for key, value in settings.items()}
         shown["parameters"] = ", ".join(f"{name}={value}" for name, value in profile.parameters.items())
         shown["connections"] = _flat(profile.connections)
-        print("\n".join(f"  {key}: {value}" for key, value in shown.items() if value))
+        print(without_secrets("\n".join(f"  {key}: {value}" for key, value in shown.items() if value)))
 
 
 def _flat(setting: object) -> str:

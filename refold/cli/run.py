@@ -1,5 +1,5 @@
 import refold
-from refold.cli.options import AsJson, AsOf, PipelinePath, ProfileName, Settings, run_options
+from refold.cli.options import AsJson, AsOf, PipelinePath, ProfileData, ProfileName, Settings, run_options
 from refold.cli.running import run_and_report
 
 
@@ -8,7 +8,9 @@ def run(
     profile: ProfileName = None,
     settings: Settings = None,
     as_of: AsOf = None,
+    profile_data: ProfileData = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a pipeline. It writes every output, or none."""
-    run_and_report(refold.load(pipeline), run_options(profile, settings, as_of), as_json)
+    options = run_options(profile, settings, as_of) | {"profile_data": profile_data}
+    run_and_report(refold.load(pipeline), options, as_json)

@@ -57,4 +57,7 @@ def summary(report: "Report") -> str:
         lines.append(f"  {output.records:,} to {output.files[0] if output.files else 'no file'}{more}")
     if report.rejected:
         lines.append(f"  {report.rejected:,} rejected to {report.rejects}")
+    if not report.inputs:
+        lines.append("  no new files, so the outputs are as they were")
+    lines += [f"  data profile: {path}" for path in report.data_profile]
     return "\n".join(lines)

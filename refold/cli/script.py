@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from refold.cli.launch import launch
-from refold.cli.options import AsJson, AsOf, ProfileName, Settings, run_options
+from refold.cli.options import AsJson, AsOf, ProfileData, ProfileName, Settings, run_options
 from refold.cli.running import run_and_report
 
 if TYPE_CHECKING:
@@ -20,8 +20,13 @@ def run_as_script(pipeline: "Pipeline") -> None:
 
     @app.command(help="Run the pipeline. It writes every output, or none.")
     def run(
-        profile: ProfileName = None, settings: Settings = None, as_of: AsOf = None, as_json: AsJson = False
+        profile: ProfileName = None,
+        settings: Settings = None,
+        as_of: AsOf = None,
+        profile_data: ProfileData = False,
+        as_json: AsJson = False,
     ) -> None:
-        run_and_report(pipeline, run_options(profile, settings, as_of), as_json)
+        options = run_options(profile, settings, as_of) | {"profile_data": profile_data}
+        run_and_report(pipeline, options, as_json)
 
     launch(app, Path(sys.argv[0]).name)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -32,7 +32,7 @@ def verified(plan: Plan) -> Plan:
     if plan.mistakes:
         raise PipelineError(plan.mistakes)
     destinations = {plan.graph.nodes[node_id].at: place for node_id, place in plan.destinations.items()}
-    if rejects := rejects_destination(plan):
+    if rejects := rejects_destination(plan.graph):
         destinations[("rejects",)] = rejects
     try:
         check_destinations(list(destinations.values()), plan.files)
@@ -42,17 +42,37 @@ def verified(plan: Plan) -> Plan:
     return plan
 
 
-def write_outputs(plan: Plan, on_progress: Callable[[Progress], None] | None = None) -> Report:
+class Watcher(Protocol):
+    """Sees the records that go to each output."""
+
+    def start(self, plan: Plan) -> None:
+        """Called before each attempt."""
+
+    def add(self, node_id: str, records: Records) -> None: ...
+
+
+def write_outputs(
+    plan: Plan,
+    on_progress: Callable[[Progress], None] | None = None,
+    watcher: Watcher | None = None,
+    before_commit: Callable[[Transaction], None] | None = None,
+) -> Report:
+    """`before_commit` may add files that must commit with the outputs."""
     started = time.perf_counter()
 
     def attempt(plan: Plan) -> Report:
         with Transaction(plan.files) as transaction:
             outputs = {node_id: transaction.open(place) for node_id, place in plan.destinations.items()}
             set_aside = _rejects_writer(plan, transaction)
-            run = Run(_work(plan, (), set_aside is not None), outputs, set_aside, on_progress=on_progress)
+            if watcher:
+                watcher.start(plan)
+            work = _work(plan, list(outputs) if watcher else (), set_aside is not None)
+            run = Run(work, outputs, set_aside, watcher.add if watcher else None, on_progress)
             plan.graph.profile.engine.execute(run)
+            if before_commit:
+                before_commit(transaction)
             committed = transaction.commit()
-        rejects = str(committed[-1][0]) if set_aside else None
+        rejects = str(committed[len(outputs)][0]) if set_aside else None
         return report_of(
             run, dict(zip(outputs, committed, strict=False)), rejects, time.perf_counter() - started
         )
@@ -113,7 +133,7 @@ def _work(plan: Plan, taps: Collection[str], keeps_rejects: bool) -> Work:
 
 
 def _rejects_writer(plan: Plan, transaction: Transaction) -> Callable[[Sequence[BadRecord]], None] | None:
-    if (destination := rejects_destination(plan)) is None:
+    if (destination := rejects_destination(plan.graph)) is None:
         return None
     output = transaction.open(destination)
     return lambda bad_records: output.write(destination.encode(as_lines(bad_records), False))

@@ -1,5 +1,6 @@
 """The rejects file: JSON Lines whose records differ in schema, so they arrive as finished lines."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -11,26 +12,28 @@ from refold.formats.contract import FileWriter, Writer
 from refold.formats.endings import compression_of
 from refold.formats.text import TextOutput
 from refold.output.destination import Destination, Layout
-from refold.planning.plan import Plan
+from refold.planning.graph import Graph
 from refold.planning.sources import locate_in
 from refold.storage.location import File
 
-_LINES = pa.schema([("line", pa.string())])
+LINES = pa.schema([("line", pa.string())])
 
 
-def rejects_destination(plan: Plan) -> Destination | None:
-    if plan.graph.rejects is None:
+def rejects_destination(graph: Graph) -> Destination | None:
+    if graph.rejects is None:
         return None
-    location = locate_in(plan.graph, plan.graph.rejects, "rejects")
-    lines = _LinesOutput.model_validate({"compression": compression_of(location.name)})
-    return Destination(location, Layout(single_file=True), lines, _LINES)
+    location = locate_in(graph, graph.rejects, "rejects")
+    lines = LinesOutput.model_validate({"compression": compression_of(location.name)})
+    # An incremental run never meets an earlier run's bad records again, so they must stay.
+    layout = Layout(mode="append" if graph.incremental_sources() else "overwrite", single_file=True)
+    return Destination(location, layout, lines, LINES)
 
 
 def as_lines(bad_records: Sequence[BadRecord]) -> pa.RecordBatch:
-    return pa.record_batch([[bad.json_line() for bad in bad_records]], _LINES)
+    return pa.record_batch([[bad.json_line() for bad in bad_records]], LINES)
 
 
-class _LinesOutput(TextOutput):
+class LinesOutput(TextOutput):
     name_ending = ".jsonl"
 
     def bind(self, schema: pa.Schema) -> "_LinesWriter":
@@ -45,6 +48,9 @@ class _LinesWriter(Writer[bytes]):
         return bytes(self.options.compress("".join(batch.column(0).to_pylist()).encode()))
 
     def start(self, stream: BinaryIO, existing: File | None = None) -> "_LinesFile":
+        if existing:
+            with existing.open() as earlier:
+                shutil.copyfileobj(earlier, stream)
         stream.write(self.options.compress(b""))
         return _LinesFile(stream)
 

@@ -75,9 +75,17 @@ class Source(Endpoint):
     flow: str | None = Field(default=None, description="The flow whose records to take.")
     inline: Any = Field(default=None, description="The records themselves, as a list.")
     declared: Any = Field(default=None, alias="schema", description="An `.avsc` file or `name: type` pairs.")
+    incremental: bool = Field(default=False, description="Take only files that no committed run has taken.")
+    ledger: str | None = Field(
+        default=None, description="The file that lists those taken. By default a hidden one at each output."
+    )
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
+        if self.incremental and self.path is None:
+            raise ValueError("`incremental` is for a source with a `path`")
+        if self.ledger and not self.incremental:
+            raise ValueError("`ledger` goes with `incremental: true`")
         return self._require_one_of("path", "flow", "stream", "inline")
 
 

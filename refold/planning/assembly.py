@@ -24,6 +24,7 @@ from refold.planning.graph import (
 )
 from refold.plugins import registry
 from refold.plugins.processor import Processor
+from refold.redaction import without_secrets
 
 
 def assemble(data: Any, name: str, folder: Path, profile: Profile, overrides: Mapping[str, Any]) -> Graph:
@@ -80,7 +81,7 @@ class _Assembly:
             self._put(BrokenNode(node_id, name, "to", keys, [last.id]))
             with self.mistakes.under(*keys):
                 target = validate(Target, self.graph.parameters.fill(settings))
-                label = target.path or f"stream {target.stream}"
+                label = without_secrets(target.path or "") or f"stream {target.stream}"
                 self._put(TargetNode(node_id, name, label, keys, [last.id], target=target))
 
     def _put(self, node: Node) -> Node:
@@ -99,7 +100,8 @@ class _Assembly:
             return Node(
                 place.id, place.flow, f"flow {source.flow}", place.at, [self._end_of(source.flow, "flow")]
             )
-        label = ", ".join(source.path or ()) or (f"stream {source.stream}" if source.stream else "inline")
+        paths = map(without_secrets, source.path or ())
+        label = ", ".join(paths) or (f"stream {source.stream}" if source.stream else "inline")
         for other in self.nodes.values():
             if source.inline is None and isinstance(other, SourceNode) and other.source == source:
                 return Node(place.id, place.flow, label, place.at, [other.id])  # so it is read once

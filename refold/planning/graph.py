@@ -84,6 +84,11 @@ class Graph:
                 found[input_id].append((node, side))
         return found
 
+    def incremental_sources(self) -> list[SourceNode]:
+        return [
+            node for node in self.nodes.values() if isinstance(node, SourceNode) and node.source.incremental
+        ]
+
     def upstream(self, node_ids: Iterable[str]) -> dict[str, Node]:
         """Those nodes and all that they read, in order."""
         wanted = set(node_ids)

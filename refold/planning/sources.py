@@ -2,7 +2,7 @@
 
 import datetime as dt
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from refold.pipeline.validation import key_names
 from refold.planning.formats import format_name, format_options
 from refold.planning.graph import Graph
 from refold.storage.listing import find_files
-from refold.storage.location import Location
+from refold.storage.location import File, Location
 from refold.storage.urls import locate
 
 
@@ -35,7 +35,10 @@ class OpenSource:
         return self if self.inferred.final else OpenSource(self.reader, self.reader.infer(full=True))
 
 
-def open_reader(source: Source, graph: Graph, as_of: dt.date | None) -> Reader[Any]:
+def open_reader(
+    source: Source, graph: Graph, as_of: dt.date | None, files: Sequence[File] = ()
+) -> Reader[Any]:
+    """Reads the `files` given, or else those that the source's paths find."""
     declared = declared_schema_of(source, graph)
     if source.path is None:
         return _memory_reader(source, declared)
@@ -43,7 +46,9 @@ def open_reader(source: Source, graph: Graph, as_of: dt.date | None) -> Reader[A
     names = [location.name for location in locations]
     # Wrong options are a mistake even where the files are missing, so check them first if possible.
     options = _input_format(source, names) if source.format or all(map(format_of, names)) else None
-    files = [file for place in locations for file in find_files(place, graph.parameters.per_file, as_of)]
+    files = files or [
+        file for place in locations for file in find_files(place, graph.parameters.per_file, as_of)
+    ]
     options = options or _input_format(source, [file.location.name for file in files])
     return options.open(files, declared)
 

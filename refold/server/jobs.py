@@ -14,7 +14,6 @@ from refold.execution.run import Progress
 from refold.history.record import RunRecord, Status
 from refold.history.recording import CanceledError, Recording, RunRequest, new_record
 from refold.history.store import History
-from refold.planning.completeness import dead_ends, stream_mistakes
 from refold.server.confinement import confine
 from refold.server.guard import overloaded
 from refold.server.project import Project
@@ -53,8 +52,7 @@ class Jobs:
     def submit(self, pipeline: Pipeline, request: RunRequest) -> RunRecord:
         """Refuses at once what is wrong without a look at the data. The rest fails the job."""
         confine(pipeline, request, self._project.folder)
-        graph = pipeline.graph(request.profile, request.parameters)
-        if mistakes := [*dead_ends(graph), *stream_mistakes(graph)]:
+        if mistakes := pipeline.batch_graph(request).mistakes:
             raise pipeline.document.error(mistakes)
         record = new_record(pipeline, request)
         with self._lock:

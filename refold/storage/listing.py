@@ -17,10 +17,14 @@ from refold.storage.staging import STAGING, Journal, is_part, is_partition, is_s
 _MISSES_COMPARED = 2000
 
 
+class NoFilesError(RunError):
+    """Nothing matches a path."""
+
+
 def find_files(
     location: Location, parameters: Mapping[str, PathParameter] = {}, as_of: date | None = None
 ) -> list[File]:
-    """The file, or the files of the folder or glob, in name order. Finding none is a `RunError`."""
+    """The file, or the files of the folder or glob, in name order. Finding none is a `NoFilesError`."""
     parameters, as_of = used_in(location.path, parameters), as_of or date.today()
     if any(map(is_staging, location.path.split("/"))):
         raise RunError(f"{location} is the unfinished work of a run, and cannot be read")
@@ -169,4 +173,4 @@ def _nothing_found(
         tails = {miss[shared:]: miss for miss in misses[-_MISSES_COMPARED:]}
         nearest = get_close_matches(sought[shared:], tails, n=5, cutoff=0)
         lines.append("near misses: " + ", ".join(location.connector.url(tails[tail]) for tail in nearest))
-    return RunError("\n  ".join(lines))
+    return NoFilesError("\n  ".join(lines))

@@ -1,0 +1,115 @@
+"""The files that committed runs have taken. A ledger is an output, so it commits with their records."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO, Literal
+
+import pyarrow as pa
+from pydantic import ValidationError
+
+from refold.errors import RunError
+from refold.execution.rejects_file import LINES, LinesOutput
+from refold.formats.contract import FileWriter, Writer
+from refold.output.destination import Destination, Layout
+from refold.output.transaction import Transaction
+from refold.plugins.component import Component
+from refold.storage.location import File, Location
+
+
+class AlreadyTakenError(Exception):
+    """Another run has committed some of the same files: start again with the rest."""
+
+
+class Taken(Component):
+    """One line of a ledger."""
+
+    version: Literal[1] = 1
+    file: str
+    size: int
+    modified: float
+    sha256: str
+
+    def is_still(self, file: File) -> bool:
+        """A copy or a `touch` changes the time alone, and then the content decides."""
+        return self.size == file.size and (self.modified == file.modified or self.sha256 == digest(file))
+
+
+@dataclass(frozen=True)
+class Ledger:
+    location: Location
+
+    def name_of(self, file: File) -> str:
+        """Relative where it can be, so that a project can move with its inputs and outputs."""
+        name = file.location.canonical()
+        if file.location.is_local and self.location.is_local:
+            name = os.path.relpath(name, self.location.parent.canonical())
+        return name.encode(errors="backslashreplace").decode()
+
+    def read(self) -> dict[str, Taken]:
+        with self.location.explaining("read"):
+            if not self.location.stat():
+                return {}
+            with self.location.connector.read(self.location.path) as stream:
+                lines = stream.read().splitlines()
+        try:
+            return {taken.file: taken for taken in map(Taken.model_validate_json, filter(None, lines))}
+        except ValidationError:
+            raise RunError(f"the ledger {self.location} is damaged, or from a newer refold") from None
+
+    def destination(self, names: Collection[str] = ()) -> Destination:
+        layout = Layout(mode="append", single_file=True)
+        destination = Destination(self.location, layout, LinesOutput(), LINES)
+        destination.writer = _Exclusive(destination.writer, self, names)
+        return destination
+
+    def add(self, transaction: Transaction, files: Iterable[tuple[File, str]]) -> None:
+        """Takes each file with its digest. The commit raises `AlreadyTakenError` if one is there by then."""
+        taken = [
+            Taken(file=self.name_of(file), size=file.size, modified=file.modified, sha256=sha256)
+            for file, sha256 in files
+        ]
+        destination = self.destination({line.file for line in taken})
+        lines = pa.record_batch([[line.model_dump_json() + "\n" for line in taken]], LINES)
+        transaction.open(destination).write(destination.encode(lines, False))
+
+
+def untaken(files: Sequence[File], ledgers: Sequence[Ledger]) -> list[File]:
+    for ledger in ledgers:
+        known = ledger.read()
+        pairs = [(file, known.get(ledger.name_of(file))) for file in files]
+        for file, taken in pairs:
+            if taken and not taken.is_still(file):
+                raise RunError(
+                    f"{file} has changed since a run took it, and taking it again could repeat its records\n"
+                    f"  move it away and give its new records a new file, or delete its line in "
+                    f"{ledger.location} to take all of it again"
+                )
+        files = [file for file, taken in pairs if not taken]
+    return list(files)
+
+
+def digest(file: File) -> str:
+    found = hashlib.sha256()
+    with file.location.explaining("read"), file.open() as stream:
+        while block := stream.read(8 << 20):
+            found.update(block)
+    return found.hexdigest()
+
+
+@dataclass(frozen=True)
+class _Exclusive(Writer[bytes]):
+    """An appended file is started under the commit's lock, the one moment when the ledger cannot change."""
+
+    lines: Writer[bytes]
+    ledger: Ledger
+    names: Collection[str]
+
+    def encode(self, batch: pa.RecordBatch, fast: bool) -> bytes:
+        return self.lines.encode(batch, fast)
+
+    def start(self, stream: BinaryIO, existing: File | None = None) -> FileWriter[bytes]:
+        if not self.ledger.read().keys().isdisjoint(self.names):
+            raise AlreadyTakenError
+        return self.lines.start(stream, existing)
