@@ -8,6 +8,7 @@ from refold.formats.json.fast.machine import (
     BLOCK,
     load8,
     load64,
+    prefetch,
     store8,
     store16,
     store32,
@@ -20,6 +21,7 @@ from refold.formats.json.fast.strings import unescape
 from refold.formats.json.window import Bytes
 from refold.formats.kernels import inline, kernel
 
+_LOOK_AHEAD = 32 * ENTRY
 _LOW_HALF = 0xFFFFFFFF
 _VALUE_BITS = np.zeros(MAP + 1, np.uint8)
 _VALUE_BITS[[BOOLEAN, UNION, LONG, DOUBLE]] = [1, 16, 64, 64]
@@ -75,6 +77,8 @@ def fill(text: Bytes, tape: Bytes, nodes: Any, arena: Bytes) -> None:
     while at < len(tape):
         number, value = load64(tape, at), load64(tape, at + 8)
         at += ENTRY
+        coming = load64(tape, min(at + _LOOK_AHEAD, len(tape)) - 8)
+        prefetch(text, min(coming & _LOW_HALF, len(text) - 1))  # the scan has long since moved past it
         node = nodes[unsigned(abs(number))]
         counter = nodes[unsigned(node.counter)]
         counter.row += node.counts

@@ -102,6 +102,13 @@ def _copy_block(code: _Code) -> None:
     code.builder.store(code.load(2, _BLOCK), code.pointer(0, _BLOCK), align=1)
 
 
+def _prefetch(code: _Code) -> None:
+    place, number = code.pointer(0, _BYTE), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [place.type, number, number, number])
+    hint = cgutils.get_or_insert_function(code.builder.module, kind, "llvm.prefetch.p0")
+    code.builder.call(hint, [place, number(0), number(3), number(1)])  # to read, keep close, as data
+
+
 def _widen(code: _Code) -> None:
     builder, wide = code.builder, ir.VectorType(ir.IntType(32), 8)
     first = builder.insert_element(wide(None), builder.trunc(code.integer(4), wide.element), _WORD(0))
@@ -138,6 +145,8 @@ load8, load16, load32, load64 = _loader(8, False), _loader(16, True), _loader(32
 store8, store16, store32, store64 = _storer(8), _storer(16), _storer(32), _storer(64)
 # copy_block(target, index, source, index)
 copy_block = _operation(types.none, _copy_block)
+# prefetch(array, index) starts to bring that byte into the cache.
+prefetch = _operation(types.none, _prefetch)
 # widen(target, index, source, index, addend) stores eight bytes, each plus `addend`, as 32-bit integers.
 widen = _operation(types.none, _widen)
 # How many bytes of the block at (array, index) come before a quote, a backslash or a control character.
