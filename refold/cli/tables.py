@@ -22,9 +22,9 @@ _CONTROLS = {code: f"\\x{code:x}" for code in range(0x7F, 0xA0)}
 
 
 def print_records(table: pa.Table, total: int) -> None:
-    shown = Table(*(Text(field_label(name)) for name in table.column_names), box=box.SIMPLE_HEAD)
-    for column in shown.columns:
-        column.overflow = "fold"
+    shown = Table(box=box.SIMPLE_HEAD)
+    for name in table.column_names:
+        shown.add_column(Text(field_label(name)), overflow="fold")
     console = Console()
     for record in _as_json(table):
         shown.add_row(*(_shown(value, max(40, console.width // len(record))) for value in record.values()))

@@ -48,7 +48,7 @@ class MemoryReader(Reader[pa.RecordBatch]):
         return Inferred(self.table.schema, final=True)
 
     def chunks(self, split: Split, small: bool = False) -> Iterator[pa.RecordBatch]:
-        return iter(self.table.to_batches(_BATCH_ROWS))
+        yield from self.table.to_batches(_BATCH_ROWS)
 
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[pa.RecordBatch], Decoded]:
         narrow = _narrower(inferred.schema, needs)

@@ -1,5 +1,6 @@
 """The JSON Schema of a pipeline file, for editors, made from the models of what is installed."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -18,7 +19,7 @@ _SCALAR: Schema = {"type": ["string", "number", "boolean", "null"]}
 
 def pipeline_schema() -> Schema:
     readers = [input_format(name) for name in FORMATS]
-    writers = [Layout, *(output_format(name) for name in FORMATS)]
+    writers: list[type[BaseModel]] = [Layout, *(output_format(name) for name in FORMATS)]
     parameter_kinds = [model_schema(model) for model in (Variable, DateParameter, PatternParameter)]
     flow_keys = {
         "from": _reference("source"),
@@ -95,8 +96,8 @@ def _processor(model: type[Processor]) -> Schema:
     return short | about if model.only_shorthand else about | {"anyOf": [short, schema]}
 
 
-def _endpoint(model: type[BaseModel], options: list[type[BaseModel]]) -> Schema:
-    schema = model_schema(model) | {"additionalProperties": False}
+def _endpoint(model: type[BaseModel], options: Sequence[type[BaseModel]]) -> Schema:
+    schema: Schema = model_schema(model) | {"additionalProperties": False}
     variants: dict[str, list[Schema]] = {}
     for other in options:
         for key, option in model_schema(other).get("properties", {}).items():

@@ -82,8 +82,8 @@ class Parameters:
             return f"${{{name}}} differs from file to file, so only a source's path can hold it", hint
         if name.startswith("env:"):
             return "${env:...} belongs in a profile's connections", "use a parameter, and --set it"
-        hint = did_you_mean(name, [*self.texts, *self.per_file], "${{{}}}")
-        return f"unknown parameter {name!r}", hint or "declare it under `parameters`"
+        near = did_you_mean(name, [*self.texts, *self.per_file], "${{{}}}")
+        return f"unknown parameter {name!r}", near or "declare it under `parameters`"
 
 
 def declaration(settings: Any) -> Variable | PathParameter:

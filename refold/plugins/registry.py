@@ -7,14 +7,14 @@ from typing import Any, Literal
 from avpath.errors import did_you_mean
 from refold.errors import mistake
 
-Kind = Literal["processors", "connectors", "engines"]
+Kind = Literal["processors", "connectors", "engines", "brokers"]
 KINDS: tuple[Kind, ...] = ("processors", "connectors", "engines")
-_NOUNS = {"processors": "step", "connectors": "URL scheme", "engines": "engine"}
+_NOUNS = {"processors": "step", "connectors": "URL scheme", "engines": "engine", "brokers": "broker"}
 
 
 @cache
 def _all_entry_points() -> EntryPoints:
-    return entry_points()
+    return entry_points().select()
 
 
 def installed(kind: str) -> dict[str, EntryPoint]:
