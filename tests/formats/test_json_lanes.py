@@ -112,3 +112,10 @@ def test_the_library_lane_does_not_import_numba(tmp_path):
         [sys.executable, "-c", program, tmp_path / "in.json"], cwd=tests, capture_output=True
     )
     assert done.stdout == b"""b'{"a":1}\\n' False\n"""
+
+
+def test_rows_of_both_lanes_are_merged_in_order(tmp_path):
+    lines = ['{"n":[null,null],"a":1}', '{"n":[null,null,null],"a":2,"a":2}', '{"n":[],"a":3}']
+    reader = open_text(tmp_path / "in.jsonl", "\n".join(lines).encode())
+    ((texts, *_),) = outcome(reader, reader.infer(full=True), EVERYTHING, fast=True)
+    assert texts == [lines[0], '{"n":[null,null,null],"a":2}', lines[2]]

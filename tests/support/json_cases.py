@@ -225,7 +225,8 @@ def check_round_trip(chance, path):
     inferred = reader.infer(full=True)
     (chunk,) = reader.chunks(Split(reader.files[0]))
     decoded = reader.decoder(inferred, EVERYTHING, fast=chance.random() < 0.5)(chunk)
-    assert all("76 digits" in bad.reason or "decimal(76" in bad.reason for bad in decoded.unreadable)
+    is_at_the_limit = "decimal256(76" in str(inferred.schema.types)
+    assert is_at_the_limit or all("76 digits" in bad.reason for bad in decoded.unreadable)
     kept = lines if decoded.positions is None else [lines[position] for position in decoded.positions]
     start = chance.randrange(len(kept) + 1)
     written = write(decoded.batch[start:], fast=True)

@@ -16,6 +16,7 @@ from refold.formats.json.fitting import fitter
 from refold.formats.json.parsing import MalformedError, find_flaw, parse_record
 from refold.formats.json.window import Chunk, Offsets
 from refold.schemas.conforming import conformer
+from refold.schemas.nesting import record_batch
 
 Spans = tuple[Offsets, Offsets]
 
@@ -46,17 +47,18 @@ def _unreadable(chunk: Chunk, spans: Spans, position: int, reason: str, offset: 
 class Decoder:
     def __init__(self, inferred: Inferred, needs: Needs, declared: bool, fast: bool) -> None:
         self.final = inferred.final
-        self.schema = prune(inferred.schema, needs)
+        wanted = prune(inferred.schema, needs)
         # A declared schema is a promise about the whole record, so all of it is checked.
-        checked = EVERYTHING if declared else needs
-        self.root = types.root_field(prune(inferred.schema, checked))
-        self.fit = fitter(self.root, checked, declared)
-        self.conform = conformer(inferred.schema, self.schema) if declared else None
+        needs = EVERYTHING if declared else needs
+        self.checked = prune(inferred.schema, needs)
+        self.root = types.root_field(self.checked)
+        self.fit = fitter(self.root, needs, declared)
+        self.conform = conformer(self.checked, wanted)
         self.fast_lane = None
         if fast:
             from refold.formats.json.fast.reading import FastReader
 
-            self.fast_lane = FastReader(self.root, checked)
+            self.fast_lane = FastReader(self.root, needs)
 
     def __call__(self, chunk: Chunk) -> Decoded:
         spans = self.fast_lane.spans(chunk) if self.fast_lane else chunk.spans()
@@ -70,9 +72,7 @@ class Decoder:
             if len(declined):
                 rest = self._by_library(chunk, spans, declined, unreadable)
                 rows, positions = _in_order(rows, positions, *rest)
-        batch = pa.RecordBatch.from_struct_array(rows)
-        if self.conform:
-            batch = self.conform(batch).replace_schema_metadata(self.schema.metadata)
+        batch = self.conform(record_batch(self.checked, rows.flatten(), len(rows)))
         unreadable.sort()
         return Decoded(
             batch, count, None if len(rows) == count else positions, unreadable, chunk.unit, chunk.size
