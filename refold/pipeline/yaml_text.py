@@ -17,10 +17,14 @@ _MAX_VALUES = 500_000  # aliases can make a small file stand for very many
 
 
 def read_document(path: Path) -> Document:
+    return parse_document(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > limits.MAX_PIPELINE_BYTES:
             raise mistake(f"{path} is larger than the limit of {limits.MAX_PIPELINE_BYTES >> 20} MB")
-        return parse_document(path.read_text(encoding="utf-8-sig"), str(path))
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise mistake(f"{path}:{line}:1: the text is not UTF-8", hint="save the file as UTF-8") from error
