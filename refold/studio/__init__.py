@@ -1,0 +1,1 @@
+"""The studio: builds, previews and runs pipeline files in the browser."""

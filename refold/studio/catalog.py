@@ -1,0 +1,101 @@
+"""The components on offer, each with the JSON Schema that its form is made from."""
+
+import inspect
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from refold.errors import PipelineError
+from refold.formats.endings import FORMATS, input_format, output_format
+from refold.output.destination import Layout
+from refold.pipeline.model import PipelineFile, Source, Target
+from refold.pipeline.parameters import Variable
+from refold.plugins import registry
+from refold.plugins.processor import Processor
+from refold.storage.parameters import DateParameter, PatternParameter
+
+Schema = dict[str, Any]
+
+# Steps that are not listed come from plugins.
+_GROUPS = {
+    "Fields": ("field_selector", "add", "update", "rename", "drop", "flatten"),
+    "Records": ("filter", "explode", "sort", "distinct", "limit", "expect"),
+    "Combine": ("join", "union", "aggregate", "window", "pivot", "unpivot"),
+    "Code": ("sql", "python"),
+}
+
+
+def catalog() -> dict[str, Any]:
+    groups = {kind: group for group, kinds in _GROUPS.items() for kind in kinds}
+    kinds = [*groups, *(kind for kind in registry.installed("processors") if kind not in groups)]
+    parameter_kinds = {"value": Variable, "date": DateParameter, "pattern": PatternParameter}
+    return {
+        "steps": [
+            _step(kind, model, groups.get(kind, "Plugins")) for kind in kinds if (model := processor(kind))
+        ],
+        "source": form_schema(Source),
+        "destination": form_schema(Target),
+        "layout": form_schema(Layout),
+        "reading": {name: form_schema(input_format(name)) for name in FORMATS},
+        "writing": {name: form_schema(output_format(name)) for name in FORMATS},
+        "pipeline": form_schema(PipelineFile),
+        "parameters": {name: form_schema(model) for name, model in parameter_kinds.items()},
+    }
+
+
+@cache
+def processor(kind: str) -> type[Processor] | None:
+    """None for a step that is unknown or cannot be loaded, which the plan reports as a mistake."""
+    try:
+        model: type[Processor] = registry.load("processors", kind)
+    except PipelineError:
+        return None
+    return model
+
+
+def step_title(kind: str) -> str:
+    return "SQL" if kind == "sql" else kind.replace("_", " ").capitalize()
+
+
+def flow_keys(model: type[Processor]) -> dict[str, bool]:
+    """The settings that name flows, and whether each takes a list of them."""
+    settings = form_schema(model).get("properties", {})
+    return {
+        key: "items" in own for key, own in settings.items() if own.get("items", own).get("format") == "flow"
+    }
+
+
+@cache
+def form_schema(model: type[BaseModel]) -> Schema:
+    """With references looked up, and `T | None` as `T`: a setting that is left empty is not written."""
+    schema = model.model_json_schema()
+    return dict(_plain(schema, schema.pop("$defs", {}), ()))
+
+
+def _plain(part: Any, definitions: Schema, entered: tuple[str, ...]) -> Any:
+    if isinstance(part, list):
+        return [_plain(item, definitions, entered) for item in part]
+    if not isinstance(part, dict):
+        return part
+    choices = [choice for choice in part.get("anyOf", ()) if choice != {"type": "null"}]
+    if len(choices) == 1:
+        part = choices[0] | {key: value for key, value in part.items() if key != "anyOf"}
+    if isinstance(reference := part.get("$ref"), str):
+        target = {} if reference in entered else definitions[reference.rpartition("/")[2]]
+        part, entered = target | {k: v for k, v in part.items() if k != "$ref"}, (*entered, reference)
+    return {key: _plain(value, definitions, entered) for key, value in part.items()}
+
+
+def _step(kind: str, model: type[Processor], group: str) -> dict[str, Any]:
+    paragraphs = [" ".join(part.split()) for part in inspect.cleandoc(model.__doc__ or "").split("\n\n")]
+    return {
+        "kind": kind,
+        "title": step_title(kind),
+        "group": group,
+        "summary": paragraphs[0],
+        "details": paragraphs[1:],
+        "example": model.example.strip(),
+        "shorthand": model.shorthand,
+        "schema": form_schema(model),
+    }

@@ -1,0 +1,101 @@
+"""What can be typed at the caret of an expression: fields, functions and parameters."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+import avpath
+from avpath import functions
+from refold.studio.fields import field_tree, flattened, schema_fields
+
+_MOST = 60
+_TOKEN = re.compile(r"""\.?"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|\.?\w+|.""", re.DOTALL)
+_LAST_WORD = re.compile(r"""(\."[^"]*|[.$]?\w*)$""")
+
+
+@dataclass(frozen=True)
+class Choice:
+    text: str
+    kind: str  # "field", "function" or "parameter"
+    detail: str
+
+
+@dataclass(frozen=True)
+class Completion:
+    replaces: str  # the text just before the caret that a choice takes the place of
+    choices: list[Choice]
+
+
+def complete(typed: str, schema: pa.Schema, parameters: Mapping[str, Any], within: str = "") -> Completion:
+    """`typed` is the text up to the caret. `within` is the path that `.` stands for, if not the record."""
+    tokens = _TOKEN.findall(typed)
+    if tokens and tokens[-1][0] in "\"'":
+        return Completion("", [])
+    word = tokens.pop() if tokens and _LAST_WORD.fullmatch(tokens[-1]) else ""
+    if word and not word.startswith(".") and tokens[-1:] == ["$"]:
+        word = tokens.pop() + word
+    path, context = _path_before(tokens, within)
+    if word.startswith("$"):
+        choices = [Choice(f"${name}", "parameter", str(value)) for name, value in parameters.items()]
+    elif word.isdigit() or (path and not word.startswith(".")):
+        choices = []
+    else:
+        parent = path[1:] if path.startswith("^") else context + path
+        choices = _fields(parent, schema, parameters)
+        choices += _functions() if word and not word.startswith(".") else []
+    return Completion(word, _best(choices, word))
+
+
+def _path_before(tokens: list[str], within: str) -> tuple[str, str]:
+    """The path that the caret continues, and the path of the item that a predicate around it tests."""
+    path, context = "", within
+    outer: list[tuple[str, str]] = []
+    for token in tokens:
+        if token in "{[(":
+            outer.append((path, context))
+            if token == "{":
+                context = path[1:] if path.startswith("^") else context + path
+            path = ""
+        elif token in "}])" and outer:
+            path, context = outer.pop()  # an index or a predicate leaves the fields as they are
+        elif token == "^":
+            path = token
+        elif token.startswith(".") or (token == "*" and path.endswith(".")):
+            path += token
+        else:
+            path = ""
+    return path, context
+
+
+def _fields(parent: str, schema: pa.Schema, parameters: Mapping[str, Any]) -> list[Choice]:
+    try:
+        fields = (
+            field_tree(avpath.compile_expression(parent, schema, parameters).field)
+            if parent
+            else schema_fields(schema)
+        )
+    except avpath.PathError:
+        return []
+    deeper = [below for field in fields for below in flattened(field.children)]
+    return [Choice(field.path, "field", field.type) for field in (*fields, *deeper)]
+
+
+def _functions() -> list[Choice]:
+    found = filter(None, map(functions.find, functions.names()))
+    return [
+        Choice(f"{function.name}(", "function", (inspect.getdoc(function.bind) or "").partition("\n")[0])
+        for function in found
+    ]
+
+
+def _best(choices: list[Choice], word: str) -> list[Choice]:
+    """Those that start with the word, then those that hold it."""
+    wanted = word.lstrip('.$"').lower()
+    holding = [choice for choice in choices if wanted in choice.text.lower()]
+    return sorted(holding, key=lambda choice: not choice.text.lstrip('.$"').lower().startswith(wanted))[
+        :_MOST
+    ]

@@ -1,0 +1,103 @@
+"""Records as trees of text, with what a step changed marked. No number passes through JavaScript's floats."""
+
+import json
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from refold.formats.memory import json_lines
+
+SHOWN_RECORDS = 30
+_SHOWN_MEMBERS = 200
+_SHOWN_CHARACTERS = 2000
+_ABSENT = object()
+
+Tree = dict[str, Any]
+
+
+class _Number(str):
+    """A number as JSON spells it."""
+
+
+def exact_json(text: str) -> Any:
+    return json.loads(text, parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+
+
+def exact_records(table: pa.Table) -> list[Any]:
+    return [exact_json(line) for line in json_lines(table)]
+
+
+def tree(value: Any) -> Tree:
+    return _tree(value, value, None)
+
+
+def paired_records(before: pa.Table, after: pa.Table, made_from: Sequence[int]) -> list[Tree]:
+    """The first records that left a step beside those they came from, and in between those that it left out."""
+    pairs: list[tuple[int | None, int | None]] = [
+        (origin if origin >= 0 else None, row) for row, origin in enumerate(made_from[:SHOWN_RECORDS])
+    ]
+    if -1 not in made_from and list(made_from) == sorted(made_from):
+        kept = set(made_from)
+        left_out = (row for row in range(before.num_rows) if row not in kept)
+        pairs += [(row, None) for row in islice(left_out, SHOWN_RECORDS // 2)]
+        last = made_from[SHOWN_RECORDS - 1] if len(made_from) > SHOWN_RECORDS else before.num_rows
+        pairs = sorted((pair for pair in pairs if (pair[0] or 0) <= last), key=lambda pair: pair[0] or 0)
+    rows = sorted({origin for origin, _ in pairs if origin is not None})
+    olds = dict(zip(rows, exact_records(before.take(pa.array(rows, pa.int64()))), strict=True))
+    news = exact_records(after.slice(0, SHOWN_RECORDS))
+    return [
+        _pair(origin, _ABSENT if origin is None else olds[origin], _ABSENT if row is None else news[row])
+        for origin, row in pairs
+    ]
+
+
+def _pair(origin: int | None, old: Any, new: Any) -> Tree:
+    return {
+        "number": None if origin is None else origin + 1,
+        "before": None if old is _ABSENT else _tree(old, old if new is _ABSENT else new, "removed"),
+        "after": None if new is _ABSENT else _tree(new, new if old is _ABSENT else old, "added"),
+    }
+
+
+def _tree(value: Any, other: Any, if_absent: str | None) -> Tree:
+    """`value`, marked where it differs from `other`, its counterpart on the other side of the step."""
+    is_container = isinstance(value, dict | list)
+    if other is _ABSENT or type(other) is not type(value) or (not is_container and other != value):
+        return tree(value) | {"mark": if_absent if other is _ABSENT else "changed"}
+    if isinstance(value, dict):
+        members = [
+            (key, item, other.get(key, _ABSENT)) for key, item in islice(value.items(), _SHOWN_MEMBERS)
+        ]
+    elif isinstance(value, list):
+        shown = value[:_SHOWN_MEMBERS]
+        members = list(zip(map(str, range(len(shown))), shown, _counterparts(value, other), strict=False))
+    else:
+        return _scalar(value)
+    return {
+        "kind": "record" if isinstance(value, dict) else "array",
+        "size": len(value),
+        "members": [[key, _tree(item, counterpart, if_absent)] for key, item, counterpart in members],
+    }
+
+
+def _counterparts(items: list[Any], others: list[Any]) -> list[Any]:
+    """Where elements were dropped or added, the others are paired by value, so that only those get a mark."""
+    if len(items) == len(others):
+        return others
+    texts = ([json.dumps(item) for item in side[:_SHOWN_MEMBERS]] for side in (items, others))
+    found = [_ABSENT] * min(len(items), _SHOWN_MEMBERS)
+    for start, other_start, size in SequenceMatcher(
+        None, next(texts), next(texts), False
+    ).get_matching_blocks():
+        found[start : start + size] = others[other_start : other_start + size]
+    return found
+
+
+def _scalar(value: Any) -> Tree:
+    if not isinstance(value, str):
+        return {"kind": "null" if value is None else "boolean", "text": json.dumps(value)}
+    text = value if len(value) <= _SHOWN_CHARACTERS else value[:_SHOWN_CHARACTERS] + "…"
+    return {"kind": "number" if isinstance(value, _Number) else "string", "text": str(text)}

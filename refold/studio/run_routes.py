@@ -1,0 +1,70 @@
+"""Routes for runs: start one, follow it, and look at what it left."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel
+
+from refold.api import load
+from refold.history.record import RunRecord
+from refold.history.recording import RunRequest
+from refold.pipeline.profiles import load_profile
+from refold.server.jobs import Jobs
+from refold.storage.urls import locate
+from refold.studio.previews import reject_view
+from refold.studio.records import SHOWN_RECORDS
+from refold.studio.workspace import Workspace
+
+_RUNS_SEARCHED = 500
+_RUNS_SHOWN = 50
+
+
+class StartRequest(BaseModel):
+    file: str
+    profile: str | None = None
+    parameters: dict[str, str] = {}
+    report: bool = False
+
+
+def run_routes(workspace: Workspace, jobs: Jobs) -> APIRouter:
+    router = APIRouter(prefix="/runs")
+
+    def runs_of(file: Path) -> list[RunRecord]:
+        return [run for run in jobs.latest(_RUNS_SEARCHED) if run.file == str(file)][:_RUNS_SHOWN]
+
+    def with_progress(run: RunRecord) -> dict[str, Any]:
+        counts = {step["id"]: step["records"] for step in run.steps}
+        if run.ended or not (progress := jobs.progress(run.id)):
+            return {**vars(run), "counts": counts}
+        counts = {node: count.records for node, count in dict(progress.counts).items()}
+        done = progress.bytes_read / progress.bytes_in_all if progress.bytes_in_all else None
+        return {**vars(run), "counts": counts, "read": progress.records_read, "done": done}
+
+    @router.post("")
+    def start(request: StartRequest) -> Any:
+        """Runs the saved file."""
+        run = RunRequest(request.profile, request.parameters, profile_data=request.report)
+        return with_progress(jobs.submit(load(workspace.pipeline_file(request.file)), run))
+
+    @router.get("")
+    def history(file: str) -> Any:
+        return list(map(with_progress, runs_of(workspace.pipeline_file(file))))
+
+    @router.get("/{run_id}")
+    def follow(run_id: int) -> Any:
+        return with_progress(jobs.get(run_id))
+
+    @router.get("/{run_id}/rejects")
+    def rejects(run_id: int) -> Any:
+        run = jobs.get(run_id)
+        file = Path(run.file)
+        newest = next((other for other in runs_of(file) if other.rejects == run.rejects), None)
+        if run.rejects is None or newest is None or newest.id != run.id:
+            raise HTTPException(404, "a later run has replaced this run's rejects")
+        location = locate(run.rejects, file.parent, load_profile(file.parent, run.profile).connections)
+        with location.explaining("read"), location.connector.read(location.path, 0) as stream:
+            return [reject_view(line.decode()) for line in islice(stream, SHOWN_RECORDS)]
+
+    return router

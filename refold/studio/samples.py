@@ -1,0 +1,58 @@
+"""The first records of each source, read once, so that an edit costs the same on any size of file."""
+
+import threading
+import time
+from dataclasses import dataclass
+
+from refold.errors import RefoldError
+from refold.execution.preview import sample_of
+from refold.planning.graph import Graph, SourceNode
+from refold.planning.sources import OpenSource, open_reader
+
+_MOST_KEPT = 32
+# How long a sample is used before its files are looked at again.
+_LOCAL_SECONDS = 1
+_REMOTE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class _Kept:
+    sample: OpenSource | RefoldError
+    version: list[tuple[str, int, float]]
+    fresh_until: float
+
+
+class Samples:
+    def __init__(self) -> None:
+        self._kept: dict[str, _Kept] = {}
+        self._lock = threading.Lock()
+
+    def of(self, node: SourceNode, graph: Graph) -> OpenSource:
+        key = repr((node.source, graph.folder, graph.profile.connections, graph.parameters.per_file))
+        kept = self._kept.get(key)
+        if kept is None or time.monotonic() > kept.fresh_until:
+            kept = _read(node, graph, kept)
+        with self._lock:
+            self._kept.pop(key, None)
+            self._kept[key] = kept
+            if len(self._kept) > _MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
+        if isinstance(kept.sample, RefoldError):
+            raise kept.sample.with_traceback(None)
+        return kept.sample
+
+    def forget(self) -> None:
+        with self._lock:
+            self._kept.clear()
+
+
+def _read(node: SourceNode, graph: Graph, kept: _Kept | None) -> _Kept:
+    sample: OpenSource | RefoldError
+    try:
+        reader = open_reader(node.source, graph, None)
+        version = [(str(file), file.size, file.modified) for file in reader.files]
+        sample = kept.sample if kept and kept.version == version else sample_of(OpenSource.sampled(reader))
+    except RefoldError as error:
+        sample, version = error, []
+    is_remote = any("://" in path for path in node.source.path or ())
+    return _Kept(sample, version, time.monotonic() + (_REMOTE_SECONDS if is_remote else _LOCAL_SECONDS))

@@ -1,0 +1,80 @@
+// Builds elements. A string child is always a text node, so no data is ever read as markup.
+
+import { ICONS } from "./icons.js";
+
+const SVG = "http://www.w3.org/2000/svg";
+
+/** `h("button.primary", {onclick}, "Run")`. The attributes are optional, and false or null children are skipped. */
+export function h(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  return filled(document.createElement(tag || "div"), classes, rest);
+}
+
+export function svg(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  return filled(document.createElementNS(SVG, tag), classes, rest);
+}
+
+function filled(element, classes, rest) {
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  element.classList.add(...classes);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value == null || value === false) continue;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(element.style, value);
+    else if (name === "class") element.classList.add(...[value].flat().filter(Boolean));
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+  return show(element, rest);
+}
+
+export function show(parent, ...children) {
+  parent.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return parent;
+}
+
+export function icon(name) {
+  const drawing = svg("path", { d: Object.hasOwn(ICONS, name) ? ICONS[name] : ICONS.plugin });
+  return svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, drawing);
+}
+
+export function button(label, onclick, { symbol, kind, ...attributes } = {}) {
+  return h("button.button", { type: "button", class: kind, onclick, ...attributes }, symbol && icon(symbol), label);
+}
+
+export function iconButton(symbol, label, onclick, attributes = {}) {
+  const described = { type: "button", title: label, "aria-label": label, onclick, ...attributes };
+  return h("button.icon-button", described, icon(symbol));
+}
+
+/** One of a few choices, `{value: label}`, side by side. */
+export function tabs(choices, chosen, onChoose, kind = "segments") {
+  const buttons = Object.entries(choices).map(([value, label]) => {
+    const state = { role: "tab", "aria-selected": String(value === chosen) };
+    return h("button", { type: "button", ...state, onclick: () => value !== chosen && onChoose(value) }, label);
+  });
+  return h(`.${kind}`, { role: "tablist" }, buttons);
+}
+
+/** `options` are pairs of a value and its label. */
+export function select(label, options, chosen, onChoose) {
+  const listed = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+  return h(
+    "select",
+    { "aria-label": label, onchange: (event) => onChoose(event.target.value) },
+    listed.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
+}
+
+/** A description, with its `code` set apart. */
+export function prose(text) {
+  return (text ?? "").split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+}
+
+export function emptyState(symbol, title, text, ...actions) {
+  return h(".empty", icon(symbol), h("h3", title), h("p", prose(text)), actions);
+}
+
+export function notice(kind, ...content) {
+  return h(".notice", { class: kind }, icon(kind === "error" ? "warning" : "info"), h("div", content));
+}

@@ -1,0 +1,81 @@
+// Makes a form from a model's JSON Schema. Values are text, arrays and Maps; an empty control gives undefined.
+
+import { h, prose, select } from "./dom.js";
+import { listRows, mappingRows } from "./rows.js";
+import { textSlot } from "./slots.js";
+import { label } from "./wording.js";
+
+export function setting(title, description, control) {
+  return h(".setting", { role: "group" }, title && h("span.label", title), control, description && h("p.help", prose(description)));
+}
+
+/** The essential settings of a model, and the others behind "Advanced". */
+export function modelForm(schema, values, place, onChange) {
+  const keys = Object.keys(schema.properties ?? {});
+  const isEssential = (key) => schema.required?.includes(key) || isCentral(schema.properties[key]);
+  const fields = (wanted) => settings(schema.properties, wanted, values, place, onChange);
+  const others = keys.filter((key) => !isEssential(key));
+  return [fields(keys.filter(isEssential)), others.length > 0 && advanced(fields(others), others.some((key) => values.has(key)))];
+}
+
+/** A choice between kinds of behaviour, or a list of fields. */
+function isCentral(schema) {
+  const member = schema.items ?? schema.additionalProperties;
+  return Boolean(schema.enum || member?.format?.startsWith("avpath") || member?.properties);
+}
+
+export function advanced(content, open) {
+  return h("details.advanced", { open }, h("summary", "Advanced"), h(".form", content));
+}
+
+/** A control for each of `keys`. They change the Map `values` in place. */
+export function settings(properties, keys, values, place, onChange) {
+  return keys.map((key) => {
+    const own = { ...place, label: label(key), at: () => [...place.at(), key] };
+    const element = control(properties[key], values.get(key), own, (value) => {
+      if (value === undefined) values.delete(key);
+      else values.set(key, value);
+      onChange(values);
+    });
+    return setting(own.label, properties[key].description, element);
+  });
+}
+
+export function control(schema, value, place, onChange) {
+  const shape = shapeFor(schema, value);
+  const onText = (text) => onChange(text === "" ? undefined : text);
+  if (shape.type === "array") return listRows(shape, [value ?? []].flat(), place, onChange);
+  if (shape.properties) return nestedForm(shape, value, place, onChange);
+  if (shape.type === "object") return mappingRows(shape, value instanceof Map ? value : new Map(), place, onChange);
+  const options = choices(shape, place.session);
+  if (options) return select(place.label, options, value ?? "", onText);
+  return textSlot(shape, value, place, onText);
+}
+
+/** Of several shapes, the one that the value has. A value that fits none is still shown whole. */
+function shapeFor(schema, value) {
+  const type = value instanceof Map ? "object" : Array.isArray(value) ? "array" : undefined;
+  const shapes = schema.anyOf ?? schema.oneOf ?? [schema];
+  if (!type) return (value != null && shapes.find((shape) => !["object", "array"].includes(shape.type))) || shapes[0];
+  return shapes.find((shape) => shape.type === type) ?? shapes.find((shape) => shape.type === "array") ?? { type };
+}
+
+function choices(schema, session) {
+  const listed = schema.type === "boolean" ? ["true", "false"] : schema.enum?.map(String);
+  if (listed) {
+    const unset = schema.default == null ? "automatic" : `${schema.default} (default)`;
+    return [["", unset], ...listed.map((value) => [value, value.trim() || "space"]).filter(([value]) => value !== String(schema.default))];
+  }
+  if (schema.format !== "flow") return null;
+  const flows = session.pipeline.flows.filter((flow) => flow !== session.box.flow);
+  return [["", flows.length ? "Choose a flow" : "There is no other flow yet"], ...flows.map((flow) => [flow, flow])];
+}
+
+/** A model inside a model. Text stands for its only required setting, and stays text while no other is set. */
+function nestedForm(schema, value, place, onChange) {
+  const [main] = schema.required ?? [];
+  const isShort = typeof value === "string" && main;
+  const values = value instanceof Map ? value : new Map(isShort ? [[main, value]] : []);
+  const changed = () => onChange(isShort && values.size === 1 && values.has(main) ? values.get(main) : values.size ? values : undefined);
+  return h(".nested", settings(schema.properties, Object.keys(schema.properties), values, place, changed));
+}

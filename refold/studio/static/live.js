@@ -1,0 +1,3 @@
+import { h } from "./dom.js";
+export function deploy() {}
+export function liveView() { return h(".live"); }

@@ -1,0 +1,107 @@
+// Starting a run, following it, and the pipeline's history.
+
+import { get, post, token } from "./api.js";
+import { button, emptyState, h, icon, notice, show } from "./dom.js";
+import { dialog } from "./overlays.js";
+import { rejectList } from "./trees.js";
+import { counted, moment, number, seconds } from "./wording.js";
+
+const POLL_MILLISECONDS = 200;
+const STATUSES = {
+  Created: ["waiting", "Waiting"],
+  InProgress: ["running", "Running"],
+  Complete: ["complete", "Complete"],
+  Failed: ["failed", "Failed"],
+  Canceled: ["canceled", "Canceled"],
+};
+
+const isUnfinished = (run) => ["Created", "InProgress"].includes(run.status);
+
+export function runStatus(run) {
+  const [kind, text] = STATUSES[run.status];
+  return h("span.status", { class: kind }, text);
+}
+
+/** Saves first, so that what runs is what the file says. */
+export async function startRun(session, report = false) {
+  if (!(await session.save())) return;
+  const { file, text, profile } = session;
+  const declared = session.pipeline?.header.get("parameters");
+  const parameters = Object.fromEntries(Object.entries(session.parameters).filter(([name]) => declared?.has?.(name)));
+  let run = await post("runs", { file, profile, parameters, report });
+  session.emit("started", run);
+  session.emit("show", "runs");
+  while (!session.signal.aborted) {
+    session.run = { ...run, text };
+    session.emit("run", run);
+    if (!isUnfinished(run)) return;
+    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+    run = await get(`runs/${run.id}`);
+  }
+}
+
+export function runsView(session) {
+  const element = h(".runs");
+  const runs = new Map();
+  let [chosen, drawn] = [null, null];
+
+  function draw() {
+    const newestFirst = [...runs.values()].sort((one, other) => other.id - one.id);
+    const current = runs.get(chosen) ?? newestFirst[0];
+    const state = JSON.stringify([newestFirst, chosen]);
+    if (state === drawn) return;
+    drawn = state;
+    if (!current) return show(element, emptyState("play", "No runs yet", "Run saves the pipeline, and writes every output or none."));
+    const entry = (run) =>
+      h("button", { "aria-current": run === current && "true", onpointerdown: () => draw((chosen = run.id)), onclick: () => draw((chosen = run.id)) }, h("b", `Run ${run.id}`), runStatus(run), h("span.when", moment(run.created)));
+    show(element, h("nav.history", { "aria-label": "History" }, newestFirst.map(entry)), details(session, current));
+  }
+
+  session.on("started", (run) => (chosen = run.id));
+  session.on("run", (run) => draw(runs.set(run.id, run)));
+  session.every(10 * POLL_MILLISECONDS, async () => {
+    if (drawn && !element.isConnected) return;
+    for (const run of await get("runs", { file: session.file })) {
+      if (!runs.has(run.id) || isUnfinished(runs.get(run.id))) runs.set(run.id, run);
+    }
+    draw();
+  });
+  return element;
+}
+
+function details(session, run) {
+  const figures = ["read", "written", "filtered", "rejected"].filter((name) => run[name] != null);
+  const settings = [`profile ${run.profile}`, ...Object.entries(run.parameters).map(([name, value]) => `${name} = ${value}`)];
+  const output = ({ files, records }) => h("li", icon("file"), h("span.path", files.slice(0, 3).join(", "), files.length > 3 && ` and ${files.length - 3} more`), h("span", counted(records, "record")));
+  return h(
+    "article.run",
+    h("header", h("h3", `Run ${run.id}`), runStatus(run), h("span.help", [run.seconds != null && seconds(run.seconds), ...settings].filter(Boolean).join(" · ")), h(".spacer"), actions(session, run)),
+    isUnfinished(run) && h("progress", { value: run.done }),
+    run.error && notice("error", h("pre", run.error)),
+    h("dl.figures", figures.map((name) => h("div", { class: name === "rejected" && run[name] > 0 && "alarming" }, h("dd", { "data-figure": name }, number(run[name])), h("dt", name)))),
+    h("ul.outputs", run.outputs.map(output)),
+  );
+}
+
+function actions(session, run) {
+  // The pane is redrawn as the run goes on, so a click could end on another element than it began.
+  const cancel = () => post(`/v4/jobGroups/${run.id}/cancel`);
+  if (isUnfinished(run)) return button("Cancel", (event) => event.detail === 0 && cancel(), { onpointerdown: cancel });
+  return [
+    run.rejected > 0 && button("Rejects", () => showRejects(run), { symbol: "warning" }),
+    run.data_profile.length > 0
+      ? button("Data report", () => showReport(run), { symbol: "chart" })
+      : run.status === "Complete" && button("Run with a data report", () => startRun(session, true), { symbol: "chart" }),
+  ];
+}
+
+async function showRejects(run) {
+  const rejects = await get(`runs/${run.id}/rejects`);
+  const help = h("p.help", `${rejects.length < run.rejected ? `The first ${rejects.length} of ` : ""}${counted(run.rejected, "record")} in ${run.rejects}`);
+  dialog(`Rejects of run ${run.id}`, [help, h("div", rejectList(rejects))], { kind: "wide" });
+}
+
+function showReport(run) {
+  const src = `/studio/reports/${run.id}?${new URLSearchParams({ token })}`;
+  dialog(`Data report of run ${run.id}`, h("iframe", { src, sandbox: true, title: "Data report" }), { kind: "full" });
+}

@@ -1,0 +1,40 @@
+// The file's text, beside the graph. A coloured copy lies under the transparent text area.
+
+import { h, notice, show } from "./dom.js";
+import { mistakeText } from "./problems.js";
+
+const LINE = /^(\s*(?:- )*)((?:[^\s#].*?)??:(?=\s|$))?(.*?)((?:^|\s)#.*)?$/;
+
+export function yamlPane(session) {
+  const coloured = h("pre", { "aria-hidden": "true" });
+  const failure = h("div");
+  const area = h("textarea", { "aria-label": "YAML", spellcheck: "false", wrap: "off", oninput });
+  let isBehind = false; // whether the session has yet to see what was typed
+
+  function oninput() {
+    isBehind = true;
+    paint();
+    session.typeText(area.value, area);
+  }
+
+  function paint() {
+    const wrong = new Set((session.unreadable ?? session.pipeline.mistakes).map((found) => !found.isUnfinished && found.line));
+    const lines = area.value.split("\n").map((line, index) => {
+      const [, indent, key, value, comment] = line.match(LINE) ?? [line, "", "", line];
+      const marks = [wrong.has(index + 1) && "wrong", session.box?.line === index + 1 && "selected"];
+      return h("span.line", { class: marks }, indent, h("span.key", key), value, h("span.comment", comment));
+    });
+    show(coloured, lines);
+  }
+
+  const pane = h("section.yaml", { hidden: true }, h(".sheet", h("div", coloured, area)), failure);
+  session.on("idle", () => (isBehind = false));
+  session.on("view", () => {
+    if (!isBehind && area.value !== session.text) area.value = session.text;
+    if (session.unreadable) pane.hidden = false;
+    show(failure, session.unreadable?.map((mistake) => notice("error", mistakeText(mistake))));
+    paint();
+    if (document.activeElement !== area) coloured.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "start" });
+  });
+  return pane;
+}

@@ -1,0 +1,149 @@
+"""What the page shows of a draft: its graph, its mistakes and the selected node's settings."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+import avpath
+from refold.errors import Mistake, PipelineError
+from refold.formats.endings import format_of
+from refold.pipeline.document import Document
+from refold.planning.graph import Graph
+from refold.redaction import without_secrets
+from refold.schemas.tree import type_label
+from refold.studio.catalog import step_title
+from refold.studio.draft import Draft
+from refold.studio.fields import schema_fields
+from refold.studio.layout import lay_out
+from refold.studio.outline import Box, Outline, as_list
+from refold.studio.wire import to_wire
+
+View = dict[str, Any]
+_HEADER_KEYS = ("name", "id", "description", "parameters", "rejects")
+
+
+def pipeline_view(draft: Draft) -> View:
+    outline, places = draft.outline, lay_out(draft.outline)
+    endpoints = (box for box in outline.boxes.values() if box.role != "step")
+    return {
+        "name": draft.pipeline.name,
+        "header": to_wire({key: draft.data[key] for key in _HEADER_KEYS if key in draft.data}),
+        "parameters": draft.graph.parameters.texts,
+        "flows": list(outline.flows),
+        "isStreaming": any("stream" in box.settings for box in endpoints),
+        "boxes": [_box_view(box, places[box.id], draft) for box in outline.boxes.values()],
+        "arrows": outline.arrows,
+        "mistakes": [mistake_view(found, draft.pipeline.document, outline) for found in draft.mistakes],
+    }
+
+
+def mistake_view(found: Mistake, document: Document | None = None, outline: Outline | None = None) -> View:
+    """`at` leads from the node's settings, in their long form, or else from the top of the file."""
+    box = outline.holder_of(found.at) if outline else None
+    at = found.at[len(box.at) + bool(box.kind) :] if box else found.at
+    if box and box.kind and box.shorthand:
+        at = (box.shorthand, *at)
+    place = (document.locate(found) if document else found).place
+    return {
+        "node": box and box.id,
+        "at": at,
+        "message": without_secrets(found.message),
+        "hint": found.hint,
+        "text": found.text,
+        "position": found.position,
+        "line": place and place.line,
+        "isUnfinished": "is missing" in found.message or bool(box and box.kind and not box.value),
+    }
+
+
+def node_view(draft: Draft, box: Box) -> View:
+    before = draft.schema_at(draft.outline.input_of(box.id))
+    return {
+        "id": box.id,
+        "settings": to_wire(box.settings),
+        "name": box.name,
+        "format": _format(box, draft.graph),
+        "fields": None if before is None else schema_fields(before),
+        "types": [] if before is None or box.role != "step" else list(_result_types(draft, box, before)),
+    }
+
+
+def _box_view(box: Box, place: tuple[int, int], draft: Draft) -> View:
+    title, detail = _step_labels(box) if box.role == "step" else _endpoint_labels(box, draft.graph)
+    span = draft.pipeline.document.keys.get(box.at) or draft.pipeline.document.values.get(box.at)
+    return {
+        "id": box.id,
+        "flow": box.flow,
+        "role": box.role,
+        "kind": box.kind or next((key for key in ("stream", "flow") if key in box.settings), box.role),
+        "title": title,
+        "detail": detail,
+        "column": place[0],
+        "row": place[1],
+        "line": span and draft.pipeline.document.text.count("\n", 0, span.start) + 1,
+        "takesFlows": box.role == "step" and box.kind != "filter" and bool(box.flow_keys),
+        "stream": None if box.role == "step" else box.settings.get("stream"),
+    }
+
+
+def _step_labels(box: Box) -> tuple[str, str]:
+    title = step_title(box.kind) or "Step"
+    if box.name:
+        return box.name, title
+    first = next(iter(box.settings.values()), None)
+    parts = (next(iter(part), "") if isinstance(part, dict) else part for part in _parts(first))
+    return title, ", ".join(map(str, parts))[:200]
+
+
+def _parts(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, dict) else as_list(value)
+
+
+def _endpoint_labels(box: Box, graph: Graph) -> tuple[str, str]:
+    if box.role == "source" and box.written is None:
+        return "Other records", "from a filter"
+    for key in ("stream", "flow"):
+        if key in box.settings:
+            return str(box.settings[key] or key.capitalize()), key
+    if "inline" in box.settings:
+        return "Inline records", f"{len(as_list(box.settings['inline']))} records"
+    folder, name = posixpath.split(without_secrets(_path(box, graph)).rstrip("/"))
+    return name or box.role.capitalize(), f"{folder}/" if folder else _format(box, graph) or ""
+
+
+def _path(box: Box, graph: Graph) -> str:
+    path = str(next(iter(as_list(box.settings.get("path"))), ""))
+    with suppress(PipelineError):
+        return str(graph.parameters.fill(path, keep=graph.parameters.per_file))
+    return path
+
+
+def _format(box: Box, graph: Graph) -> str | None:
+    return format_of(f".x.{box.settings['format']}" if "format" in box.settings else _path(box, graph))
+
+
+def _result_types(draft: Draft, box: Box, before: pa.Schema) -> Iterator[tuple[list[str | int], str]]:
+    """The type of each expression. Each is compiled alone, so that a wrong one leaves the others theirs."""
+    values = draft.graph.parameters.values
+    after = draft.schema_at(box.id) if box.id in draft.plan.steps else None
+    for setting, value in box.settings.items():
+        items = value.items() if isinstance(value, dict) else enumerate(as_list(value))
+        for key, text in items:
+            if isinstance(key, str) and key.startswith(
+                (".", "$")
+            ):  # the value is not read against the record
+                label = _type_of(key, after, values)
+            else:
+                label = _type_of(text, before, values) or _type_of(f".{key}", after, values)
+            if label:
+                yield [setting, key], label
+
+
+def _type_of(text: Any, schema: pa.Schema | None, parameters: Mapping[str, Any]) -> str | None:
+    with suppress(avpath.PathError):
+        if schema is not None and isinstance(text, str):
+            return type_label(avpath.compile_expression(text, schema, parameters).field)
+    return None

@@ -1,0 +1,19 @@
+"""Settings on their way to and from the page. A mapping travels as pairs, as JavaScript reorders keys like `1`."""
+
+from typing import Any
+
+
+def to_wire(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"$pairs": [[key, to_wire(item)] for key, item in value.items()]}
+    return [to_wire(item) for item in value] if isinstance(value, list) else value
+
+
+def from_wire(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): from_wire(item) for key, item in value.get("$pairs", value.items())}
+    if isinstance(value, list):
+        return [from_wire(item) for item in value]
+    if value is None or isinstance(value, str):
+        return value
+    raise ValueError("every scalar of a pipeline file is text")
