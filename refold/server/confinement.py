@@ -3,16 +3,16 @@
 A path that the pipeline's author wrote, with no parameter from the request in it, may lead anywhere.
 """
 
+import glob
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any, NoReturn
 
 from refold.api import Pipeline
-from refold.errors import RefoldError, RunError
+from refold.errors import RefoldError
 from refold.formats.endings import format_of
 from refold.history.parameters import texts_in
 from refold.history.recording import RunRequest
@@ -21,7 +21,7 @@ from refold.planning.graph import Graph, SourceNode, TargetNode
 from refold.planning.sources import locate_in
 from refold.plugins import registry
 from refold.redaction import without_secrets
-from refold.storage.listing import find_files
+from refold.storage.listing import NoFilesError, find_files
 from refold.storage.location import Location
 
 # A connection that is named after a scheme serves every host, unless one of these says where the server is.
@@ -78,15 +78,24 @@ class _Confinement:
 
     def _check_input(self, path: str) -> None:
         location = self._locate(path)
-        if location.is_local:
-            with suppress(RunError):  # the job will fail with it
-                for file in find_files(location, self.graph.parameters.per_file, self.request.as_of):
-                    self._inside(path, file.location.path)
+        if not location.is_local:
+            return
+        try:
+            files = find_files(location, self.graph.parameters.per_file, self.request.as_of)
+            reached = {file.location.path for file in files}
+        except NoFilesError as error:  # the job will fail with it, and show what these folders hold
+            reached = set(map(os.path.dirname, error.misses))
+        for local in reached:
+            self._inside(path, local)
 
     def _check_output(self, path: str) -> None:
         location = self._locate(path)
         if not location.is_local:
             return
+        # `create` writes a numbered name beside the path.
+        beside = self._inside(path, location.parent.path)
+        for numbered in beside.glob(glob.escape(location.name.partition(".")[0]) + "*_[0-9]*"):
+            self._inside(path, str(numbered))
         real = self._inside(path, location.path)
         if any(name.startswith(".") for name in real.relative_to(self.folder).parts):
             _refuse(path, "is hidden")
@@ -113,9 +122,11 @@ class _Confinement:
 
     def _is_connection(self, scheme: str, authority: str) -> bool:
         connections = self.graph.profile.connections
-        if authority not in connections and not _SERVER_SETTINGS & connections.get(scheme, {}).keys():
+        plugins = registry.installed("connectors")
+        is_named = authority in connections and authority not in plugins
+        if not is_named and not _SERVER_SETTINGS & connections.get(scheme, {}).keys():
             return False
-        if scheme in registry.installed("connectors") and scheme not in ("http", "fsspec"):
+        if scheme in plugins and scheme not in ("http", "fsspec"):
             return True
         # A connection does not say which scheme it is for. Plain HTTP would expose its token, and
         # fsspec has schemes that lead back to this machine's files, so the author must have used this one.

@@ -1,7 +1,7 @@
 """Finds the files that a path stands for."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from difflib import get_close_matches
@@ -18,7 +18,11 @@ _MISSES_COMPARED = 2000
 
 
 class NoFilesError(RunError):
-    """Nothing matches a path."""
+    """Nothing matches a path. `misses` are the paths that came nearest."""
+
+    def __init__(self, message: str, misses: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.misses = misses
 
 
 def find_files(
@@ -173,4 +177,4 @@ def _nothing_found(
         tails = {miss[shared:]: miss for miss in misses[-_MISSES_COMPARED:]}
         nearest = get_close_matches(sought[shared:], tails, n=5, cutoff=0)
         lines.append("near misses: " + ", ".join(location.connector.url(tails[tail]) for tail in nearest))
-    return NoFilesError("\n  ".join(lines))
+    return NoFilesError("\n  ".join(lines), misses)

@@ -1,5 +1,11 @@
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from support.history import command, saved
 from support.pipelines import json_lines
-from support.server import client_of, start_job, wait_for
+from support.server import client_of, run_job, served, start_job, wait_for
 
 
 def test_dataset_parameters_runs_with_its_region_overridden(example):
@@ -15,3 +21,130 @@ def test_dataset_parameters_runs_with_its_region_overridden(example):
     assert str(folder / "variable/census-central.csv") in job["inputs"]
     for name in ("census.jsonl", "orders.jsonl", "pos.jsonl"):
         assert json_lines(folder / "out" / name) == json_lines(folder / "expected" / name)
+
+
+def test_write_settings_replace_the_outputs_and_a_rerun_keeps_them(client, folder):
+    setting = {
+        "path": "x/ids.csv",
+        "action": "create",
+        "format": "csv",
+        "header": False,
+        "asSingleFile": True,
+    }
+    avro = {
+        "path": "x/parts",
+        "action": "overwrite",
+        "format": "avro",
+        "compression": "none",
+        "header": False,
+    }
+    job = run_job(client, "copy", writesettings=[setting, avro], profiler=True)
+    assert (folder / "x/ids.csv").read_text().split() == ["1", "2"]
+    assert (folder / "x/parts/part-000000.avro").exists()
+    statistics = client.get(f"/v4/jobGroups/{job['id']}/profileResults").json()
+    assert statistics["outputs"][0]["fields"][0]["max"] == 2
+    command("runs", "rerun", job["id"])
+    assert (folder / "x/ids_1.csv").exists()
+    assert not (folder / "out.jsonl").exists()
+
+
+def test_among_several_outputs_write_settings_name_their_flow(example):
+    folder = example("dataset_parameters")
+    with client_of(folder) as client:
+        for flow in (None, "nothing"):
+            assert start_job(client, 123, writesettings=[{"path": "c.json", "flow": flow}]).status_code == 400
+        setting = {"path": "census.pqt.parquet", "format": "pqt", "flow": "census"}
+        job = run_job(client, "Datasets with parameters", asOf="2018-04-06", writesettings=[setting])
+    written = [Path(output["files"][0]).name for output in job["outputs"]]
+    assert written == ["orders.jsonl", "census.pqt.parquet", "pos.jsonl"]
+
+
+def test_execution_names_a_profile_and_photon_the_local_one(folder):
+    (folder / "refold.yaml").write_text("profiles: {small: {threads: 1}, other: {}}")
+    with client_of(folder, "small") as client:
+        jobs = [run_job(client, 5, execution=name) for name in (None, "photon", "other")]
+        assert [job["profile"] for job in jobs] == ["small", "local", "other"]
+        assert client.get("/v4/jobGroups?limit=2&offset=1").json() == {"data": jobs[1::-1]}
+        assert 'refold_job_records_total{kind="read"}' in client.get("/metrics").text
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "parameters", "overrides", "status", "message"),
+    [
+        ("cpoy", {}, {}, 404, "copy"),
+        ("../private/pipeline.yaml", {}, {}, 404, "there is no pipeline"),
+        ("copy.test", {}, {}, 404, "there is no pipeline"),
+        ("broken", {}, {}, 400, "broken.yaml:"),
+        ("twin", {}, {}, 409, "a.yaml, b.yml"),
+        (5, {"sorce": "x"}, {}, 400, "no parameter 'sorce'"),
+        (5, {"source": None}, {}, 400, "value"),
+        (5, {"source": "a\0"}, {}, 400, "NUL"),
+        (5, {}, {"execution": "yarn"}, 400, "unknown profile"),
+        (5, {}, {"writeSettings": []}, 400, "overrides.writeSettings"),
+        (5, {}, {"asOf": "yesterday"}, 400, "overrides.asOf"),
+    ],
+)
+def test_a_wrong_request_starts_no_job(client, folder, pipeline, parameters, overrides, status, message):
+    for path in ("a.yaml", "b.yml", "copy.test.yaml", "../private/pipeline.yaml"):
+        saved(folder, "name: twin\nfrom: in.jsonl\nto: out.csv", path)
+    (folder / "broken.yaml").write_text("from: [")
+    answer = start_job(client, pipeline, parameters, **overrides)
+    assert answer.status_code == status
+    assert message in answer.json()["detail"]
+    assert client.get("/v4/jobGroups").json() == {"data": []}
+
+
+def test_a_failed_job_says_why(client):
+    job = run_job(client, 5, {"source": "missing.jsonl"})
+    assert job["status"] == "Failed"
+    assert "no file found" in job["error"]
+    assert client.post(f"/v4/jobGroups/{job['id']}/cancel").status_code == 409
+
+
+def test_the_runs_of_other_folders_are_not_shown(client, tmp_path):
+    (tmp_path / "served-too").mkdir()
+    other = saved(tmp_path / "served-too", "from: {inline: [{a: 1}]}\nto: out.csv").run().run_id
+    for job_id in (other, 10**30):
+        assert client.get(f"/v4/jobGroups/{job_id}").status_code == 404
+
+
+@pytest.fixture
+def gate(folder):
+    """The jobs of the pipeline `slow` go on once this file exists."""
+    code = f"""
+        import os, time
+
+        def wait(record):
+            while not os.path.exists({str(folder / "gate")!r}):
+                time.sleep(0.01)
+            return record
+    """
+    (folder / "steps.py").write_text(textwrap.dedent(code))
+    saved(folder, "from: in.jsonl\nsteps: [{python: 'steps.py:wait'}]\nto: slow.jsonl", "slow.yaml")
+    yield folder / "gate"
+    (folder / "gate").touch()
+
+
+def test_jobs_queue_with_a_bound_and_can_be_canceled(client, folder, gate, monkeypatch):
+    monkeypatch.setattr("refold.server.jobs.MAX_WAITING", 1)
+    *running, waiting = (start_job(client, "slow").json()["id"] for _ in range(3))
+    refused = start_job(client, "slow")
+    assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+    assert client.get(f"/v4/jobGroups/{waiting}/status").json() == "Created"
+    assert client.post(f"/v4/jobGroups/{waiting}/cancel").json()["status"] == "Canceled"
+    for job_id in running:
+        wait_for(client, job_id, ["InProgress"])
+        client.post(f"/v4/jobGroups/{job_id}/cancel").raise_for_status()
+    gate.touch()
+    assert [wait_for(client, job_id)["status"] for job_id in running] == ["Canceled", "Canceled"]
+    assert not (folder / "slow.jsonl").exists()
+    assert run_job(client, "slow")["status"] == "Complete"
+
+
+def test_a_restart_leaves_no_job_unfinished(folder, gate):
+    with served(folder) as (_, client):
+        assert client.base_url.host == "127.0.0.1"
+        jobs = [start_job(client, "slow").json()["id"] for _ in range(3)]
+        wait_for(client, jobs[0], ["InProgress"])
+    with client_of(folder) as client:
+        assert [job["status"] for job in client.get("/v4/jobGroups").json()["data"]] == ["Failed"] * 3

@@ -4,7 +4,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 from fastapi.testclient import TestClient
 
 from refold.server.app import create_app
@@ -27,7 +27,7 @@ def served(folder, *options):
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = re.search(r"http://\S+", process.stdout.readline())[0]
-            with httpx.Client(base_url=url, headers=AUTHORIZED, timeout=60, trust_env=False) as client:
+            with httpx2.Client(base_url=url, headers=AUTHORIZED, timeout=60, trust_env=False) as client:
                 yield process, client
         finally:
             process.kill()

@@ -1,0 +1,5 @@
+profiles:
+  local:
+    connections:
+      archive:
+        database: shelf.sqlite

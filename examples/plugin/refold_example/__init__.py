@@ -1,0 +1,1 @@
+"""A connector, a step and a function for refold."""
