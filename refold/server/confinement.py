@@ -94,15 +94,15 @@ class _Confinement:
             return
         # `create` writes a numbered name beside the path.
         beside = self._inside(path, location.parent.path)
-        for numbered in beside.glob(glob.escape(location.name.partition(".")[0]) + "*_[0-9]*"):
-            self._inside(path, str(numbered))
+        for numbered in glob.iglob(glob.escape(f"{beside}/{location.name.partition('.')[0]}") + "*_[0-9]*"):
+            self._inside(path, numbered)
         real = self._inside(path, location.path)
         if any(name.startswith(".") for name in real.relative_to(self.folder).parts):
             _refuse(path, "is hidden")
         state = state_folder().resolve()
         if real.is_relative_to(state) and state.is_relative_to(self.folder):
             _refuse(path, "lies in refold's state folder")
-        is_folder = real.is_dir() or not (real.suffix or real.exists())
+        is_folder = os.path.isdir(real) or not (real.suffix or os.path.exists(real))
         if not is_folder and not format_of(real.name):
             _refuse(path, "is neither a folder nor a file with the ending of a data format")
 
@@ -115,8 +115,9 @@ class _Confinement:
         return location
 
     def _inside(self, path: str, local: str) -> Path:
-        real = Path(os.path.realpath(local))
-        if not os.path.isabs(local) or not real.is_relative_to(self.folder):
+        if "\0" in local or not os.path.isabs(local):
+            _refuse(path, "is not a file's name")
+        if not (real := Path(os.path.realpath(local))).is_relative_to(self.folder):
             _refuse(path, "leads out of the served folder")
         return real
 

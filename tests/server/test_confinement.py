@@ -19,6 +19,7 @@ OUTSIDE = [
     "file://SERVED/%2e%2e/private/secret.jsonl",
     "local://PRIVATE/secret.jsonl",
     "simplecache://PRIVATE/secret.jsonl",
+    "file://SERVED/%00.jsonl",
     "~/secret.jsonl",
     "-",
 ]

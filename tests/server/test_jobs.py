@@ -101,6 +101,11 @@ def test_a_failed_job_says_why(client):
     assert client.post(f"/v4/jobGroups/{job['id']}/cancel").status_code == 409
 
 
+def test_a_name_that_is_too_long_fails_the_job_and_not_the_server(client):
+    job = run_job(client, 5, {"target": "x" * 300 + "/" + "y" * 300})
+    assert "too long" in job["error"]
+
+
 def test_the_runs_of_other_folders_are_not_shown(client, tmp_path):
     (tmp_path / "served-too").mkdir()
     other = saved(tmp_path / "served-too", "from: {inline: [{a: 1}]}\nto: out.csv").run().run_id
