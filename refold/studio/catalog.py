@@ -21,7 +21,7 @@ Schema = dict[str, Any]
 _GROUPS = {
     "Fields": ("field_selector", "add", "update", "rename", "drop", "flatten"),
     "Records": ("filter", "explode", "sort", "distinct", "limit", "expect"),
-    "Combine": ("join", "union", "aggregate", "window", "pivot", "unpivot"),
+    "Combine": ("join", "union", "aggregate", "window", "time_window", "pivot", "unpivot"),
     "Code": ("sql", "python"),
 }
 

@@ -11,11 +11,13 @@ import pyarrow as pa
 from refold.api import Pipeline
 from refold.errors import Mistake, RunError
 from refold.execution.preview import Preview, part_of, preview_between
+from refold.incremental import incremental_mistakes
 from refold.pipeline.validation import Mistakes
 from refold.planning.completeness import dead_ends
 from refold.planning.graph import Graph, SourceNode
 from refold.planning.plan import Plan
 from refold.planning.sources import OpenSource
+from refold.streams.rules import streaming_mistakes
 from refold.studio.outline import Outline
 from refold.studio.samples import Samples
 from refold.studio.yaml_rewrite import parsed
@@ -40,7 +42,10 @@ class Draft:
 
     @property
     def mistakes(self) -> list[Mistake]:
-        return [*self.plan.mistakes, *dead_ends(self.graph)] if self.outline.flows else []
+        if not self.outline.flows:
+            return []
+        for_runs = [*dead_ends(self.graph), *incremental_mistakes(self.graph, self.data)]
+        return [*self.plan.mistakes, *for_runs, *streaming_mistakes(self.plan)]
 
     def schema_at(self, node: str | None) -> pa.Schema | None:
         return self.plan.schemas.get(node or "")

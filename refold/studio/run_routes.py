@@ -1,6 +1,5 @@
-"""Routes for runs: start one, follow it, and look at what it left."""
+"""Routes for what is running: start a run, follow it, look at what it left, and watch a stream."""
 
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +7,21 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel
 
 from refold.api import load
+from refold.formats.json.reader import JsonLinesInput
 from refold.history.record import RunRecord
 from refold.history.recording import RunRequest
 from refold.pipeline.profiles import load_profile
 from refold.server.jobs import Jobs
+from refold.storage.listing import find_files
 from refold.storage.urls import locate
+from refold.streams.service import Streams
 from refold.studio.previews import reject_view
-from refold.studio.records import SHOWN_RECORDS
+from refold.studio.records import SHOWN_RECORDS, exact_json, tree
 from refold.studio.workspace import Workspace
 
 _RUNS_SEARCHED = 500
 _RUNS_SHOWN = 50
+_REJECTS_BYTES = 4 << 20
 
 
 class StartRequest(BaseModel):
@@ -28,8 +31,8 @@ class StartRequest(BaseModel):
     report: bool = False
 
 
-def run_routes(workspace: Workspace, jobs: Jobs) -> APIRouter:
-    router = APIRouter(prefix="/runs")
+def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
+    router = APIRouter()
 
     def runs_of(file: Path) -> list[RunRecord]:
         return [run for run in jobs.latest(_RUNS_SEARCHED) if run.file == str(file)][:_RUNS_SHOWN]
@@ -42,21 +45,21 @@ def run_routes(workspace: Workspace, jobs: Jobs) -> APIRouter:
         done = progress.bytes_read / progress.bytes_in_all if progress.bytes_in_all else None
         return {**vars(run), "counts": counts, "read": progress.records_read, "done": done}
 
-    @router.post("")
+    @router.post("/runs")
     def start(request: StartRequest) -> Any:
         """Runs the saved file."""
         run = RunRequest(request.profile, request.parameters, profile_data=request.report)
         return with_progress(jobs.submit(load(workspace.pipeline_file(request.file)), run))
 
-    @router.get("")
+    @router.get("/runs")
     def history(file: str) -> Any:
         return list(map(with_progress, runs_of(workspace.pipeline_file(file))))
 
-    @router.get("/{run_id}")
+    @router.get("/runs/{run_id}")
     def follow(run_id: int) -> Any:
         return with_progress(jobs.get(run_id))
 
-    @router.get("/{run_id}/rejects")
+    @router.get("/runs/{run_id}/rejects")
     def rejects(run_id: int) -> Any:
         run = jobs.get(run_id)
         file = Path(run.file)
@@ -64,7 +67,14 @@ def run_routes(workspace: Workspace, jobs: Jobs) -> APIRouter:
         if run.rejects is None or newest is None or newest.id != run.id:
             raise HTTPException(404, "a later run has replaced this run's rejects")
         location = locate(run.rejects, file.parent, load_profile(file.parent, run.profile).connections)
-        with location.explaining("read"), location.connector.read(location.path, 0) as stream:
-            return [reject_view(line.decode()) for line in islice(stream, SHOWN_RECORDS)]
+        with JsonLinesInput().open_text(find_files(location)[0]) as stream:
+            whole_lines = stream.read(_REJECTS_BYTES).split(b"\n")[:-1]
+        return [reject_view(line.decode()) for line in whole_lines[:SHOWN_RECORDS]]
+
+    @router.get("/tail")
+    def tail(stream: str) -> Any:
+        """The latest records of a stream, newest first."""
+        lines = streams.read(stream, -SHOWN_RECORDS, SHOWN_RECORDS).lines.splitlines()
+        return [tree(exact_json(line.decode())) for line in reversed(lines)]
 
     return router

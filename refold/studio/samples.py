@@ -5,9 +5,10 @@ import time
 from dataclasses import dataclass
 
 from refold.errors import RefoldError
-from refold.execution.preview import sample_of
+from refold.execution.preview import part_of, sample_of
 from refold.planning.graph import Graph, SourceNode
 from refold.planning.sources import OpenSource, open_reader
+from refold.streams.service import Streams
 
 _MOST_KEPT = 32
 # How long a sample is used before its files are looked at again.
@@ -23,7 +24,8 @@ class _Kept:
 
 
 class Samples:
-    def __init__(self) -> None:
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
         self._kept: dict[str, _Kept] = {}
         self._lock = threading.Lock()
 
@@ -31,7 +33,7 @@ class Samples:
         key = repr((node.source, graph.folder, graph.profile.connections, graph.parameters.per_file))
         kept = self._kept.get(key)
         if kept is None or time.monotonic() > kept.fresh_until:
-            kept = _read(node, graph, kept)
+            kept = self._read(node, graph, kept)
         with self._lock:
             self._kept.pop(key, None)
             self._kept[key] = kept
@@ -45,14 +47,18 @@ class Samples:
         with self._lock:
             self._kept.clear()
 
-
-def _read(node: SourceNode, graph: Graph, kept: _Kept | None) -> _Kept:
-    sample: OpenSource | RefoldError
-    try:
-        reader = open_reader(node.source, graph, None)
-        version = [(str(file), file.size, file.modified) for file in reader.files]
-        sample = kept.sample if kept and kept.version == version else sample_of(OpenSource.sampled(reader))
-    except RefoldError as error:
-        sample, version = error, []
-    is_remote = any("://" in path for path in node.source.path or ())
-    return _Kept(sample, version, time.monotonic() + (_REMOTE_SECONDS if is_remote else _LOCAL_SECONDS))
+    def _read(self, node: SourceNode, graph: Graph, kept: _Kept | None) -> _Kept:
+        """A stream's sample is its latest records."""
+        sample: OpenSource | RefoldError
+        try:
+            latest = self._streams.samples(part_of(graph, [node.id])) if node.source.stream else {}
+            reader = latest.get(node.id) or open_reader(node.source, graph, None)
+            version = [(str(file), file.size, file.modified) for file in reader.files]
+            if kept and kept.version == version and not latest:
+                sample = kept.sample
+            else:
+                sample = sample_of(OpenSource.sampled(reader))
+        except RefoldError as error:
+            sample, version = error, []
+        is_remote = any("://" in path for path in node.source.path or ())
+        return _Kept(sample, version, time.monotonic() + (_REMOTE_SECONDS if is_remote else _LOCAL_SECONDS))

@@ -6,6 +6,7 @@ import { browse } from "./sources.js";
 
 const PLACES = { source: { path: "File or URL", stream: "Stream", flow: "Flow" }, destination: { path: "File or URL", stream: "Stream" } };
 const ESSENTIALS = { source: { path: [], stream: ["stream", "schema"], flow: ["flow"] }, destination: { path: ["mode"], stream: ["stream"] } };
+const FOR_FILES = ["incremental", "ledger", "roll_every"];
 const ORIGINS = ["path", "stream", "flow", "inline"];
 
 /** The element has `update`, to call when the server has seen an edit. */
@@ -44,6 +45,7 @@ function properties({ catalog, node }, role, origin, values) {
     own.schema = { ...own.schema, type: typeof values.get("schema") === "string" ? "string" : "object" };
   }
   const options = origin === "path" && catalog[role === "source" ? "reading" : "writing"][node.format]?.properties;
+  for (const key of origin === "path" ? [] : FOR_FILES) delete own[key];
   return { ...own, ...(role === "destination" && origin === "path" && catalog.layout.properties), ...options };
 }
 

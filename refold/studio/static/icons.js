@@ -25,6 +25,7 @@ export const ICONS = {
   union: "M6 4v9a6 6 0 0 0 12 0V4",
   aggregate: "M18 7V5H6l7 7-7 7h12v-2",
   window: `${FRAME}M4 9h16M4 15h16`,
+  time_window: `${RING}M12 7v5l3 2`,
   pivot: "M5 19V9a4 4 0 0 1 4-4h10M16 2l3 3-3 3",
   unpivot: "M19 5H9a4 4 0 0 0-4 4v10M2 16l3 3 3-3",
   sql: "M5 7l5 5-5 5M13 17h6",

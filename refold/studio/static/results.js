@@ -41,7 +41,7 @@ export function resultsPane(session) {
     // While a half-typed expression is wrong, the last good result stays, dimmed.
     const isStale = keepsForm && shown?.preview?.shows === "change" && preview?.shows === "input" && !preview.failure;
     if (node?.id !== shown?.node) body.scrollTo(0, 0);
-    if (node?.id !== shown?.node && tab === "runs") tab = "records";
+    if (node?.id !== shown?.node && tab === "runs" && node) tab = "records";
     shown = isStale ? { ...shown, isStale } : { preview, node: node?.id };
     draw();
   });
