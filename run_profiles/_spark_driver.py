@@ -22,10 +22,12 @@ from .spark import SparkEngine
 
 _CHUNK_NUMBERS = 1 << (63 - POSITION_BITS)
 _MOST_FILES_PER_TASK = 256
+_BUCKETS_IN_MEMORY = 10  # a step copies its rows a few times, and an even bucket should not spill
 
 
 def execute(engine: SparkEngine, run: Run) -> None:
     show_progress = partial(run.accept, Outcome())
+    show_progress()  # Spark takes a while to start
     with connected(engine, run.work.plan.graph.name) as context, ExitStack() as cleanup:
         check_executors(context, engine.start_timeout, show_progress)
         driver = _Driver(engine, run, context, Jobs(context, show_progress), cleanup)
@@ -55,7 +57,8 @@ class _Driver:
         step, readings, inlets = self.plan.steps.get(head), [], self._inlets_fed_by(head)
         if isinstance(step, WholeStep):
             feeds = [self.feeds.pop((head, side)) for side in range(len(step.prepare))]
-            items = whole_step_items(step, feeds, tasks, self.engine.split_size, self.jobs)
+            size = min(self.engine.split_size, self.engine.memory // _BUCKETS_IN_MEMORY)
+            items = whole_step_items(step, feeds, tasks, size, self.jobs)
         else:
             readings = self._readings(self.plan.sources[head].reader)
             items = self._read(readings, tasks)

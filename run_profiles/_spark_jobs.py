@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing
 from importlib import metadata
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -77,14 +76,12 @@ def check_executors(context: SparkContext, seconds: float, while_waiting: Callab
                 "or raise `start_timeout`"
             )
 
-    def release(_: object) -> list[str | None]:  # nested, so that it is sent whole and needs no refold
-        try:
-            return [metadata.version("refold"), sys.executable]
-        except metadata.PackageNotFoundError:
-            return [None, sys.executable]
+    def release(items: Iterable[str]) -> list[str | None]:  # nested, so that it is sent whole
+        (name,) = items  # Spark ends a Python worker that leaves its input unread
+        return [next((each.version for each in metadata.distributions(name=name)), None), sys.executable]
 
-    with closing(Jobs(context, until_deadline).results(context.parallelize([0], 1), release)) as results:
-        ((version, python),) = results
+    question = context.parallelize(["refold"], 1)
+    ((version, python),) = Jobs(context, until_deadline).results(question, release)
     if version != (ours := metadata.version("refold")):
         found = f"refold {version}" if version else "no refold"
         raise RunError(

@@ -1,7 +1,9 @@
 """Brings a whole step's rows together, in as many partitions as its `division` and its input allow."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from operator import index, itemgetter
 from typing import Any, NamedTuple
 
@@ -33,35 +35,42 @@ class Feed(NamedTuple):
 
 def whole_step_items(step: WholeStep, feeds: Sequence[Feed], tasks: Tasks, size: int, jobs: Jobs) -> RDD:
     """The items of the step's stage, in partitions that follow the local engine's order."""
-    sides, task_count = [], 0
-    for side, feed in enumerate(feeds):
-        sides.append(
-            feed.items.mapPartitionsWithIndex(partial(_placed, (tasks.head, side), feed.rows, task_count))
-        )
-        task_count += len(feed.rows)
-    parcels = sides[0] if len(sides) == 1 else sides[0].context.union(sides)
-    rows = sum(sum(feed.rows) for feed in feeds)
-    count = min(-(-sum(feed.nbytes for feed in feeds) // size), rows, _MOST_BUCKETS)
+    parcels, rows = _parcels(tasks.head, feeds), sum(sum(feed.rows) for feed in feeds)
+    count = min(math.ceil(sum(feed.nbytes for feed in feeds) / size), rows, _MOST_BUCKETS)
     if step.division == "none" or count <= 1:
-        return _shuffled(parcels.map(lambda parcel: (0, parcel)), 1).mapPartitions(tasks.run_whole)
-    if step.division == "any":
-        return parcels.mapPartitions(tasks.run_whole)
-    names, descending = step.keys, step.descending
-    if step.division == "range":
-        stride = max(1, rows // (count * _SAMPLES_PER_BUCKET))
-        samples = jobs.results(parcels, partial(_sampled, names, stride))
-        bounds = range_bounds(pa.concat_tables(keys for some in samples for keys in some), descending, count)
-        ranges = _divided(
-            parcels, lambda rows: range_buckets(sort_keys(rows, names), bounds, descending), count
-        )
-        return ranges.mapPartitions(tasks.run_whole)
-    results = _divided(parcels, partial(hash_buckets, names=names, count=count), count).mapPartitions(
-        tasks.run_bucket
-    )
-    count = min(count, task_count)
-    return _shuffled(results.flatMap(partial(_sent_back, task_count, count)), count).mapPartitions(
-        tasks.merge_buckets
-    )
+        parcels = _shuffled(parcels.map(lambda parcel: (0, parcel)), 1)
+    elif step.division == "range":
+        parcels = _by_range(parcels, step.keys, step.descending, rows, count, jobs)
+    elif step.division == "hash":
+        return _by_hash(parcels, step.keys, count, tasks)
+    return parcels.mapPartitions(tasks.run_whole)
+
+
+def _parcels(head: str, feeds: Sequence[Feed]) -> RDD:
+    """A partition for each task that fed the step, through all of its inputs."""
+    sides, first_task = [], 0
+    for side, feed in enumerate(feeds):
+        sides.append(feed.items.mapPartitionsWithIndex(partial(_placed, (head, side), feed.rows, first_task)))
+        first_task += len(feed.rows)
+    return sides[0] if len(sides) == 1 else sides[0].context.union(sides)
+
+
+def _by_range(
+    parcels: RDD, names: Sequence[str], descending: Sequence[bool], rows: int, count: int, jobs: Jobs
+) -> RDD:
+    stride = max(1, rows // (count * _SAMPLES_PER_BUCKET))
+    samples = jobs.results(parcels, partial(_sampled, names, stride))
+    bounds = range_bounds(pa.concat_tables(chain.from_iterable(samples)), descending, count)
+    return _divided(parcels, lambda some: range_buckets(sort_keys(some, names), bounds, descending), count)
+
+
+def _by_hash(parcels: RDD, names: Sequence[str], count: int, tasks: Tasks) -> RDD:
+    """One shuffle brings equal keys together, and a second puts the results back in the input's order."""
+    buckets = _divided(parcels, partial(hash_buckets, names=names, count=count), count)
+    task_count = parcels.getNumPartitions()
+    ranges = min(count, task_count)
+    results = buckets.mapPartitions(tasks.run_bucket).flatMap(partial(_sent_back, task_count, ranges))
+    return _shuffled(results, ranges).mapPartitions(tasks.merge_buckets)
 
 
 def _placed(
@@ -71,7 +80,7 @@ def _placed(
     for key, parcel in items:
         if key == inlet and isinstance(parcel, Parcel):
             found += len(parcel.places)
-            yield parcel._replace(places=parcel.places + (first_task + task << ROW_BITS))
+            yield parcel._replace(places=parcel.places + ((first_task + task) << ROW_BITS))
     with marking_failures():
         if found != rows[task]:  # Spark has run the task again, since it lost the first result
             raise RunError(

@@ -1,6 +1,8 @@
 """What runs on the executors. A task gives the parcels that it prepared for whole steps, then its report."""
 
+import gc
 import pickle
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -58,6 +60,13 @@ def _stages(pickled_work: bytes) -> dict[str, Stage]:
     if mistakes := work.plan.mistakes:
         raise RunError(f"on an executor: {mistakes[0]}")
     return {stage.head: stage for stage in work.stages()}
+
+
+@lru_cache(maxsize=1)
+def _freeze_imports(_module_count: int) -> None:
+    """Spark collects garbage after every task, and walking numba's objects takes a third of a second."""
+    gc.collect()
+    gc.freeze()
 
 
 def step_is_full(work: Work, rows: Counter[Inlet], name: str, side: int) -> bool:
@@ -187,6 +196,7 @@ class Tasks:
                     break
             report.staged = outputs.hand_over()
         yield None, report
+        _freeze_imports(len(sys.modules))
 
 
 class _Outputs:

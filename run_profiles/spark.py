@@ -19,7 +19,7 @@ class SparkEngine(Engine):
         description="The executors' Python, which has refold. By default `PYSPARK_PYTHON`, or else this one.",
     )
     split_size: ByteSize = Field(
-        default=ByteSize(128 << 20), ge=1, description="About how much one task reads, such as `256MB`."
+        default=ByteSize(256 << 20), ge=1, description="About how much one task reads, such as `64MB`."
     )
     memory: ByteSize = Field(
         default=ByteSize(10**9),

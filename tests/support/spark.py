@@ -54,7 +54,7 @@ class SparkCluster:
                 options = ["--cores", "1", "--memory", "1g", "--work-dir", self.folder / name, self.master]
                 worker = self._daemon(name, "worker.Worker", "Successfully registered", *options)
                 self.workers.append(servers.enter_context(worker))
-            servers.callback(self.kill_executors)
+            servers.callback(lambda: [_kill(executor) for executor in self.executors()])
             yield self
 
     def executors(self):
@@ -68,7 +68,11 @@ class SparkCluster:
                 found += map(int, re.findall(r"\d+", file.read_text()))
         return found
 
-    def kill_executors(self, most=None):
-        for executor in self.executors()[:most]:
-            with suppress(ProcessLookupError):
-                os.kill(executor, signal.SIGKILL)
+    def kill_an_executor(self):
+        return _kill(self.executors()[0])
+
+
+def _kill(process_id):
+    with suppress(ProcessLookupError):
+        os.kill(process_id, signal.SIGKILL)
+    return process_id
