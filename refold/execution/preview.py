@@ -65,10 +65,8 @@ def _read_sample(source: OpenSource, records: int) -> SampleReader:
 
 def preview_between(plan: Plan, first: str, last: str) -> Preview:
     """`plan` reads samples, and has no destinations."""
-    samples = [source.reader for source in plan.sources.values() if isinstance(source.reader, SampleReader)]
     if plan.mistakes:
-        from_sample = not all(sample.has_final_schema for sample in samples)
-        raise PipelineError(_in_sample(found) if from_sample else found for found in plan.mistakes)
+        raise PipelineError(sampled_mistakes(plan))
     collected = collect(plan, {first, last}, keep_bad=True)
     return Preview(
         title=plan.graph.nodes[last].title,
@@ -76,8 +74,18 @@ def preview_between(plan: Plan, first: str, last: str) -> Preview:
         after=collected.table(last),
         made_from=_made_from(collected, first, last),
         bad_records=collected.bad_records,
-        is_sample=not all(sample.is_whole for sample in samples),
+        is_sample=not all(sample.is_whole for sample in _samples(plan)),
     )
+
+
+def sampled_mistakes(plan: Plan) -> list[Mistake]:
+    """The mistakes of a plan that reads samples, which cannot show that a field is in no record."""
+    is_sure = all(sample.has_final_schema for sample in _samples(plan))
+    return [found if is_sure else _in_sample(found) for found in plan.mistakes]
+
+
+def _samples(plan: Plan) -> list[SampleReader]:
+    return [source.reader for source in plan.sources.values() if isinstance(source.reader, SampleReader)]
 
 
 def _in_sample(found: Mistake) -> Mistake:
