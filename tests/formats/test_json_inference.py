@@ -135,3 +135,11 @@ def test_a_record_that_holds_itself_is_refused():
     record["self"] = record
     with pytest.raises(RunError, match="nested more than 100"):
         infer_schema([record])
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_number_that_its_decimal_cannot_hold_is_not_rounded_to_a_double(fast, tmp_path):
+    values = ["1e300", "1" + "0" * 70, "67.5240325927734375"]  # the last is a double, written out in full
+    reader = open_text(tmp_path / "in.jsonl", "".join(f'{{"a":{value}}}\n' for value in values).encode())
+    (decoded,) = decode_all(reader, fast=fast)
+    assert [bad.position for bad in decoded.unreadable] == [2]

@@ -13,7 +13,7 @@ from avpath.errors import BadValuesError
 from avpath.needs import EVERYTHING, Needs, below
 from avpath.values import from_python, to_python
 from refold.formats.json.parsing import TOO_LONG
-from refold.formats.json.shapes import EXACT_IN_DOUBLE, LONGS, MAX_DIGITS, Flaw
+from refold.formats.json.shapes import EXACT_IN_DOUBLE, LONGS, MAX_DIGITS, Flaw, count_digits
 from refold.formats.json.spellings import NOT_FINITE, is_spelled, read_spelled
 from refold.schemas.conforming import choices
 from refold.schemas.defaults import default_value
@@ -92,8 +92,8 @@ class _OtherKind:
 
 def _inferred_scalar(field: pa.Field) -> Fit:
     kinds = [branch.type for branch in choices(field)]
-    if any(map(pa.types.is_decimal, kinds)):
-        return lambda value: value
+    if decimal := next(filter(pa.types.is_decimal, kinds), None):
+        return partial(_within_decimal, decimal)
     has_double = pa.float64() in kinds
     integers = LONGS if pa.int64() in kinds else range(-EXACT_IN_DOUBLE, EXACT_IN_DOUBLE + 1)
 
@@ -104,6 +104,15 @@ def _inferred_scalar(field: pa.Field) -> Fit:
         return value
 
     return fit
+
+
+def _within_decimal(kind: pa.DataType, value: Any) -> Any:
+    """Keeps an exact number out of a double beside the decimal, which would print it with fewer digits."""
+    if type(value) not in (int, Decimal):
+        return value
+    whole_digits, scale = count_digits(Decimal(value))
+    fits = scale <= kind.scale and (whole_digits <= kind.precision - kind.scale or not value)
+    return value if fits else _OtherKind(value)
 
 
 def _declared_scalar(field: pa.Field) -> Fit:

@@ -62,7 +62,7 @@ class Numbers:
 
     def add_decimals(self, values: Sequence[Decimal]) -> None:
         for value in filter(fits_a_decimal, values):
-            whole_digits, scale = _digits(value)
+            whole_digits, scale = count_digits(value)
             self.kinds.add("exact")
             self.whole_digits = max(self.whole_digits, whole_digits)
             self.exact_scale = max(self.exact_scale, scale)
@@ -70,7 +70,7 @@ class Numbers:
     def add_floats(self, values: Sequence[float]) -> None:
         self.kinds.add("float")
         finite = all(map(math.isfinite, values))
-        whole_digits = _digits(Decimal(str(max(map(abs, values)))))[0] if finite else math.inf
+        whole_digits = count_digits(Decimal(str(max(map(abs, values)))))[0] if finite else math.inf
         self.float_whole_digits = max(self.float_whole_digits, whole_digits)
         for value in set(values):
             while self.float_scale <= MAX_DIGITS and round(value, self.float_scale) != value:
@@ -97,10 +97,10 @@ class Numbers:
 
 
 def fits_a_decimal(value: Decimal) -> bool:
-    return value.is_finite() and sum(_digits(value)) <= MAX_DIGITS
+    return value.is_finite() and sum(count_digits(value)) <= MAX_DIGITS
 
 
-def _digits(value: Decimal) -> tuple[int, int]:
+def count_digits(value: Decimal) -> tuple[int, int]:
     """How many digits stand before the point, and how many after it."""
     return max(value.adjusted() + 1, 0), max(-int(value.as_tuple().exponent), 0)
 
