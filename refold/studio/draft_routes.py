@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 from msgspec.json import encode
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from refold.api import Pipeline
 from refold.errors import PipelineError
@@ -14,7 +14,7 @@ from refold.limits import MAX_PIPELINE_BYTES
 from refold.pipeline.export import export_script
 from refold.studio.catalog import catalog
 from refold.studio.completion import Completion, complete
-from refold.studio.draft import Draft
+from refold.studio.draft import Choices, Draft
 from refold.studio.edits import Edit
 from refold.studio.previews import preview_view
 from refold.studio.samples import Samples
@@ -23,12 +23,11 @@ from refold.studio.workspace import Workspace
 from refold.studio.yaml_rewrite import parsed, rewrite
 
 
-class DraftRequest(BaseModel):
+class DraftRequest(Choices):
     file: str
     text: str = Field(max_length=MAX_PIPELINE_BYTES)
     node: str | None = None
-    profile: str | None = None
-    parameters: dict[str, str] = {}
+    is_typing: bool = False
 
 
 class ViewRequest(DraftRequest):
@@ -47,7 +46,7 @@ def draft_routes(workspace: Workspace, samples: Samples) -> APIRouter:
 
     def draft_of(request: DraftRequest, text: str) -> Draft:
         file = workspace.pipeline_file(request.file)
-        return Draft(file, text, request.profile, request.parameters, samples)
+        return Draft(file, text, request, samples, request.is_typing)
 
     router.get("/catalog")(catalog)
     router.post("/resample")(samples.forget)
@@ -83,8 +82,10 @@ def draft_routes(workspace: Workspace, samples: Samples) -> APIRouter:
 
     @router.post("/export")
     def export(request: DraftRequest) -> str:
-        pipeline = draft_of(request, request.text).pipeline
-        pipeline.sound_graph(request.profile, request.parameters)
+        draft = draft_of(request, request.text)
+        pipeline = draft.pipeline
+        if draft.graph.mistakes:
+            raise pipeline.document.error(draft.graph.mistakes)
         return export_script(pipeline.document.data, pipeline.name, pipeline.folder, pipeline.folder)
 
     return router

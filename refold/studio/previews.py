@@ -24,6 +24,8 @@ def preview_view(draft: Draft, box: Box, with_statistics: bool) -> dict[str, Any
                 return _view(preview, with_statistics) | {"shows": shows, "failure": failure}
         except RefoldError as error:
             failure = without_secrets(str(error))
+        except Exception as error:  # a plugin's fault must not cost the user the edit
+            failure = without_secrets(f"{type(error).__name__}: {error}")
     return {"shows": "nothing", "failure": failure}
 
 

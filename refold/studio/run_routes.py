@@ -1,10 +1,10 @@
 """Routes for what is running: start a run, follow it, look at what it left, and watch a stream."""
 
+import datetime as dt
 from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, HTTPException
-from pydantic import BaseModel
 
 from refold.api import load
 from refold.formats.json.reader import JsonLinesInput
@@ -15,6 +15,7 @@ from refold.server.jobs import Jobs
 from refold.storage.listing import find_files
 from refold.storage.urls import locate
 from refold.streams.service import Streams
+from refold.studio.draft import Choices
 from refold.studio.previews import reject_view
 from refold.studio.records import SHOWN_RECORDS, exact_json, tree
 from refold.studio.workspace import Workspace
@@ -24,10 +25,8 @@ _RUNS_SHOWN = 50
 _REJECTS_BYTES = 4 << 20
 
 
-class StartRequest(BaseModel):
+class StartRequest(Choices):
     file: str
-    profile: str | None = None
-    parameters: dict[str, str] = {}
     report: bool = False
 
 
@@ -40,7 +39,10 @@ def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
     def with_progress(run: RunRecord) -> dict[str, Any]:
         counts = {step["id"]: step["records"] for step in run.steps}
         if run.ended or not (progress := jobs.progress(run.id)):
-            return {**vars(run), "counts": counts}
+            outputs = [
+                {**output, "files": list(map(workspace.shown, output["files"]))} for output in run.outputs
+            ]
+            return {**vars(run), "counts": counts, "outputs": outputs}
         counts = {node: count.records for node, count in dict(progress.counts).items()}
         done = progress.bytes_read / progress.bytes_in_all if progress.bytes_in_all else None
         return {**vars(run), "counts": counts, "read": progress.records_read, "done": done}
@@ -48,7 +50,9 @@ def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
     @router.post("/runs")
     def start(request: StartRequest) -> Any:
         """Runs the saved file."""
-        run = RunRequest(request.profile, request.parameters, profile_data=request.report)
+        run = RunRequest(
+            request.profile, request.parameters, request.as_of or dt.date.today(), request.report
+        )
         return with_progress(jobs.submit(load(workspace.pipeline_file(request.file)), run))
 
     @router.get("/runs")

@@ -1,5 +1,7 @@
 """The first records of each source, read once, so that an edit costs the same on any size of file."""
 
+import datetime as dt
+import os
 import threading
 import time
 from dataclasses import dataclass
@@ -29,11 +31,15 @@ class Samples:
         self._kept: dict[str, _Kept] = {}
         self._lock = threading.Lock()
 
-    def of(self, node: SourceNode, graph: Graph) -> OpenSource:
-        key = repr((node.source, graph.folder, graph.profile.connections, graph.parameters.per_file))
+    def of(self, node: SourceNode, graph: Graph, as_of: dt.date | None, is_typing: bool) -> OpenSource | None:
+        """None for a new URL or folder while the user types: half a name is another host, or all of `/`."""
+        key = repr((node.source, graph.folder, graph.profile.connections, graph.parameters.per_file, as_of))
         kept = self._kept.get(key)
+        paths = node.source.path or ()
+        if kept is None and is_typing and not all(os.path.isfile(graph.folder / path) for path in paths):
+            return None
         if kept is None or time.monotonic() > kept.fresh_until:
-            kept = self._read(node, graph, kept)
+            kept = self._read(node, graph, as_of, kept)
         with self._lock:
             self._kept.pop(key, None)
             self._kept[key] = kept
@@ -47,12 +53,12 @@ class Samples:
         with self._lock:
             self._kept.clear()
 
-    def _read(self, node: SourceNode, graph: Graph, kept: _Kept | None) -> _Kept:
+    def _read(self, node: SourceNode, graph: Graph, as_of: dt.date | None, kept: _Kept | None) -> _Kept:
         """A stream's sample is its latest records."""
         sample: OpenSource | RefoldError
         try:
             latest = self._streams.samples(part_of(graph, [node.id])) if node.source.stream else {}
-            reader = latest.get(node.id) or open_reader(node.source, graph, None)
+            reader = latest.get(node.id) or open_reader(node.source, graph, as_of)
             version = [(str(file), file.size, file.modified) for file in reader.files]
             if kept and kept.version == version and not latest:
                 sample = kept.sample

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 import avpath
+from avpath import types
 from refold.errors import Mistake, PipelineError
 from refold.formats.endings import format_of
 from refold.pipeline.document import Document
@@ -34,6 +35,7 @@ def pipeline_view(draft: Draft) -> View:
         "parameters": draft.graph.parameters.texts,
         "flows": list(outline.flows),
         "isStreaming": any("stream" in box.settings for box in endpoints),
+        "isWaiting": draft.is_waiting,
         "boxes": [_box_view(box, places[box.id], draft) for box in outline.boxes.values()],
         "arrows": outline.arrows,
         "mistakes": [mistake_view(found, draft.pipeline.document, outline) for found in draft.mistakes],
@@ -55,7 +57,7 @@ def mistake_view(found: Mistake, document: Document | None = None, outline: Outl
         "text": found.text,
         "position": found.position,
         "line": place and place.line,
-        "isUnfinished": "is missing" in found.message or bool(box and box.kind and not box.value),
+        "isUnfinished": "` is missing" in found.message or bool(box and box.kind and not box.value),
     }
 
 
@@ -135,15 +137,18 @@ def _result_types(draft: Draft, box: Box, before: pa.Schema) -> Iterator[tuple[l
             if isinstance(key, str) and key.startswith(
                 (".", "$")
             ):  # the value is not read against the record
-                label = _type_of(key, after, values)
+                label = _type_of(key, after, values, of_each=True)
             else:
                 label = _type_of(text, before, values) or _type_of(f".{key}", after, values)
             if label:
                 yield [setting, key], label
 
 
-def _type_of(text: Any, schema: pa.Schema | None, parameters: Mapping[str, Any]) -> str | None:
+def _type_of(
+    text: Any, schema: pa.Schema | None, values: Mapping[str, Any], of_each: bool = False
+) -> str | None:
     with suppress(avpath.PathError):
         if schema is not None and isinstance(text, str):
-            return type_label(avpath.compile_expression(text, schema, parameters).field)
+            result = avpath.compile_expression(text, schema, values)
+            return type_label(types.member(result.field) if of_each and result.many else result.field)
     return None

@@ -31,6 +31,9 @@ class Workspace:
             raise HTTPException(403, f"{path} is hidden")
         return real
 
+    def shown(self, location: str) -> str:
+        return location.removeprefix(os.path.join(self.folder, ""))
+
     def pipeline_file(self, path: str) -> Path:
         file = self.inside(path)
         if file.suffix not in _ENDINGS or file.name == PROFILES_FILE:

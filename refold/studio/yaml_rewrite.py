@@ -6,6 +6,7 @@ an entry belong to it, and move or go with it.
 
 import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from textwrap import indent
 from typing import Any
@@ -41,7 +42,7 @@ def _same(old: Any, new: Any) -> bool:
 class _Rewrite:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.moved: dict[str, str] = {}  # the lines of entries that leave the top level, to go under `flows`
+        self.dropped: dict[str, tuple[str, Entry, Any]] = {}  # with the comments above it, and its value
 
     def root(self, old: Any, new: dict[str, Any]) -> str:
         root = root_value(self.text)
@@ -49,36 +50,41 @@ class _Rewrite:
             lines = "".join(entry_text(key, value, 0) for key, value in new.items())
             return self.text[: root.start] + lines + self.text[root.end :].lstrip()
         start = self._line_start(root.entries[0].start)
-        for entry, comments in zip(root.entries, self._comments(root, start), strict=True):
-            if entry.key not in new and entry.key in old:
-                lines = comments + self.text[self._line_start(entry.start) : self._line_end(entry.value.end)]
-                self.moved[json.dumps([entry.key, old[entry.key]])] = lines.lstrip("\n")
-        return (
-            self.text[:start] + self._entries(root, old, new, start) + self.text[self._line_end(root.end) :]
-        )
+        lines = self._entries(root, old, new, start)
+        if self.dropped:  # some may have moved, as a step does to another flow
+            lines = self._entries(root, old, new, start)
+        return self.text[:start] + lines + self.text[self._line_end(root.end) :]
 
     def _entries(self, value: Value, old: Any, new: Any, start: int) -> str:
-        before = (
-            [(entry.key, old.get(entry.key)) for entry in value.entries]
-            if isinstance(old, dict)
-            else items_of(old)
-        )
+        before, after = _items_at(value, old), items_of(new)
         comments, column = self._comments(value, start), self._column(value.entries[0].start)
-        after = items_of(new)
-        parts = [
+        pairs = _pair_up(before, after)
+        for index in set(range(len(before))).difference(pairs):
+            self._drop(comments[index], value.entries[index], before[index][1])
+        lines = "".join(
             self._new_entry(item, column)
             if index is None
             else comments[index] + self._entry(value.entries[index], before[index][1], item)
-            for item, index in zip(after, _pair_up(before, after), strict=True)
-        ]
-        return "".join(parts) if comments[0].startswith("\n") else "".join(parts).lstrip("\n")
+            for item, index in zip(after, pairs, strict=True)
+        )
+        return lines if comments[0].startswith("\n") else lines.lstrip("\n")
+
+    def _drop(self, comments: str, entry: Entry, old: Any) -> None:
+        self.dropped[_identity((entry.key, old))] = (comments, entry, old)
+        if isinstance(old, list):
+            above = self._comments(entry.value, self._line_end(entry.indicator_end))
+            for parts in zip(above, entry.value.entries, old, strict=False):
+                self._drop(*parts)
 
     def _new_entry(self, item: Item, column: int) -> str:
         key, value = item
-        if lines := self.moved.pop(json.dumps(item), None):
-            return indent(lines, " " * column)
-        if self.moved and key is not None and isinstance(value, dict) and value:
-            inner = "".join(self._new_entry(part, column + INDENT) for part in value.items())
+        if moved := self.dropped.pop(_identity(item), None):
+            comments, entry, old = moved
+            lines = comments.lstrip("\n") + self._entry(entry, old, item)
+            margin = re.compile(f"^ {{0,{self._column(entry.start)}}}", re.MULTILINE)
+            return indent(margin.sub("", lines), " " * column)
+        if self.dropped and key is not None and isinstance(value, dict | list) and value:
+            inner = "".join(self._new_entry(part, column + INDENT) for part in items_of(value))
             return entry_text(key, None, column) + inner
         return entry_text(key, value, column)
 
@@ -97,7 +103,14 @@ class _Rewrite:
             return _FIRST_CONTENT.sub(lambda spaces: head + spaces[0][len(head) :], lines, count=1)
         was_bracketed = old and not value.entries and text[value.start] in "[{"
         fresh = f" {bracketed(new)}\n" if was_bracketed else value_text(new, column, in_list=key is None)
-        return head + fresh.replace("\n", self._comment_beside(entry) + "\n", 1)
+        rescued = "".join(f"{' ' * column}{comment}\n" for comment in self._comments_within(entry))
+        return rescued + head + fresh.replace("\n", self._comment_beside(entry) + "\n", 1)
+
+    def _comments_within(self, entry: Entry) -> Iterator[str]:
+        above = self._comments(entry.value, self._line_end(entry.indicator_end))
+        for lines, inner in zip(above, entry.value.entries, strict=True):
+            yield from filter(None, map(str.strip, [*lines.split("\n"), self._comment_beside(inner)]))
+            yield from self._comments_within(inner)
 
     def _comment_beside(self, entry: Entry) -> str:
         after = entry.indicator_end if entry.value.entries else entry.value.end
@@ -122,12 +135,23 @@ class _Rewrite:
         return offset - self._line_start(offset)
 
 
+def _items_at(value: Value, old: Any) -> list[Item]:
+    """One for each entry as it is written, which leaves out the keys that `<<` brings."""
+    if isinstance(old, dict):
+        return [(entry.key, old.get(entry.key)) for entry in value.entries]
+    return items_of(old)
+
+
+def _identity(item: Item) -> str:
+    return json.dumps([item[1]] if item[0] is None else item[0])
+
+
 def _pair_up(before: list[Item], after: list[Item]) -> list[int | None]:
-    """For each new item, the old one that it is: one of the same key or value, or else the one in its place."""
+    """For each new item, the old one of the same key or value, or else the one in its place."""
     free: dict[str, list[int]] = {}
-    for index, (key, value) in enumerate(before):
-        free.setdefault(json.dumps(value) if key is None else key, []).append(index)
-    matches = (free.get(json.dumps(value) if key is None else key) for key, value in after)
+    for index, item in enumerate(before):
+        free.setdefault(_identity(item), []).append(index)
+    matches = (free.get(_identity(item)) for item in after)
     pairs = [indexes.pop(0) if indexes else None for indexes in matches]
     left = {index for indexes in free.values() for index in indexes}
     in_place = len(before) == len(after)

@@ -12,7 +12,10 @@ def browser():
 @pytest.fixture
 def studio(browser, tmp_path):
     """On the empty folder `tmp_path`. The page may raise no error, and call no other server."""
-    with running_studio(tmp_path) as link, browser.new_context(viewport={"width": 1440, "height": 900}) as window:
+    with (
+        running_studio(tmp_path) as link,
+        browser.new_context(viewport={"width": 1440, "height": 900}) as window,
+    ):
         page, errors, urls = window.new_page(), [], []
         page.on("pageerror", lambda error: errors.append(error.stack))
         page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))

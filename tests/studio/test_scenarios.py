@@ -16,7 +16,9 @@ def copy_data(example, pattern, folder):
 
 def assert_records(written, example):
     wanted = json_lines(EXAMPLES / example / "expected" / written.name)
-    assert [list(record.items()) for record in json_lines(written)] == [list(record.items()) for record in wanted]
+    assert [list(record.items()) for record in json_lines(written)] == [
+        list(record.items()) for record in wanted
+    ]
 
 
 def test_customers(studio, tmp_path):
@@ -154,7 +156,9 @@ def test_sensors_live(studio, tmp_path):
     studio.page.get_by_label("Records", exact=True).fill("\n".join(map(json.dumps, records)))
     studio.click("Send")
     newest_first = json_lines(EXAMPLES / "sensors/expected/warm_sensors.jsonl")[::-1]
-    cells = [text for record in newest_first for text in (f'"{record["sensor_id"]}"', str(record["temperature"]))]
+    cells = [
+        text for record in newest_first for text in (f'"{record["sensor_id"]}"', str(record["temperature"]))
+    ]
     expect(studio.results.locator("td")).to_have_text(cells)
     expect(studio.figure("read")).to_have_text("12")
 

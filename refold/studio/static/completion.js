@@ -4,7 +4,7 @@ import { post } from "./api.js";
 import { h, show } from "./dom.js";
 import { placeBy } from "./overlays.js";
 
-const SIGNS = { field: ".", function: "ƒ", parameter: "$" };
+const SIGNS = { field: "◆", function: "ƒ", parameter: "$" };
 
 export function offerCompletions(input, { session, within, flow }) {
   // The list takes no focus, so the caret stays in the field.
@@ -16,7 +16,7 @@ export function offerCompletions(input, { session, within, flow }) {
     if (isAsking) return;
     isAsking = true;
     const typed = input.value.slice(0, input.selectionStart);
-    const request = { ...session.draft, typed, within: within?.() ?? "", flow: flow?.() };
+    const request = { ...session.draft, is_typing: true, typed, within: within?.() ?? "", flow: flow?.() };
     const answer = await post("complete", request).finally(() => (isAsking = false));
     if (document.activeElement !== input || turn < 0) return;
     if (mine !== turn) return ask(always);

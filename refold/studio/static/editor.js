@@ -28,6 +28,7 @@ export function editorPage(session) {
   );
   session.on("busy", () => (page.ariaBusy = "true"));
   session.on("idle", () => (page.ariaBusy = "false"));
+  page.addEventListener("change", () => session.finishTyping());
   acceptFiles(page, session);
   addEventListener("keydown", (event) => shortcut(event, session), { signal: session.signal });
   return page;

@@ -31,13 +31,14 @@ export function advanced(content, open) {
 /** A control for each of `keys`. They change the Map `values` in place. */
 export function settings(properties, keys, values, place, onChange) {
   return keys.map((key) => {
-    const own = { ...place, label: label(key), at: () => [...place.at(), key] };
+    const own = { ...place, placeholder: null, label: label(key), at: () => [...place.at(), key] };
     const element = control(properties[key], values.get(key), own, (value) => {
       if (value === undefined) values.delete(key);
       else values.set(key, value);
       onChange(values);
     });
-    return setting(own.label, properties[key].description, element);
+    const { description } = properties[key];
+    return element.type === "checkbox" ? setting(null, description, h("label.check", element, own.label)) : setting(own.label, description, element);
   });
 }
 
@@ -47,6 +48,7 @@ export function control(schema, value, place, onChange) {
   if (shape.type === "array") return listRows(shape, [value ?? []].flat(), place, onChange);
   if (shape.properties) return nestedForm(shape, value, place, onChange);
   if (shape.type === "object") return mappingRows(shape, value instanceof Map ? value : new Map(), place, onChange);
+  if (typeof shape.default === "boolean" && [undefined, "true", "false"].includes(value)) return checkbox(shape, value, onChange);
   const options = choices(shape, place.session);
   if (options) return select(place.label, options, value ?? "", onText);
   return textSlot(shape, value, place, onText);
@@ -58,6 +60,11 @@ function shapeFor(schema, value) {
   const shapes = schema.anyOf ?? schema.oneOf ?? [schema];
   if (!type) return (value != null && shapes.find((shape) => !["object", "array"].includes(shape.type))) || shapes[0];
   return shapes.find((shape) => shape.type === type) ?? shapes.find((shape) => shape.type === "array") ?? { type };
+}
+
+function checkbox(schema, value, onChange) {
+  const onchange = ({ target }) => onChange(target.checked === schema.default ? undefined : String(target.checked));
+  return h("input", { type: "checkbox", checked: (value ?? String(schema.default)) === "true", onchange });
 }
 
 function choices(schema, session) {

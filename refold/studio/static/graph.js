@@ -7,7 +7,7 @@ import { addSource } from "./sources.js";
 import { compact, counted } from "./wording.js";
 
 const [WIDTH, HEIGHT, GAP, ROW_GAP, MARGIN] = [164, 48, 56, 30, 28];
-const [LEAST_ZOOM, LEAST_FITTED_ZOOM, MOST_ZOOM] = [0.3, 0.7, 1.5];
+const [LEAST_ZOOM, LEAST_FITTED_ZOOM, MOST_ZOOM] = [0.3, 0.75, 1.5];
 
 const left = (box) => MARGIN + box.column * (WIDTH + GAP);
 const top = (box) => MARGIN + box.row * (HEIGHT + ROW_GAP);
@@ -28,7 +28,7 @@ export function graphPane(session) {
 
   function update() {
     const { pipeline, node, run } = session;
-    const counts = run?.text === session.text ? run.counts : {};
+    const counts = pipeline && run?.text === session.text ? arrowCounts(pipeline.arrows, run) : {};
     const state = JSON.stringify([pipeline?.boxes, pipeline?.arrows, pipeline?.mistakes, node?.id, counts]);
     viewport.inert = Boolean(session.unreadable);
     if (!pipeline || state === drawn) return;
@@ -48,6 +48,18 @@ export function graphPane(session) {
   const zooming = [["minus", "Zoom out", 0.8], ["plus", "Zoom in", 1.25], ["fit", "Fit the graph", "fit"]];
   const controls = zooming.map(([symbol, label, factor]) => iconButton(symbol, label, () => zoom(factor)));
   return h("section.graph", { "aria-label": "Graph" }, viewport, h(".zoom", controls));
+}
+
+/** A run counts what sources and steps give. The start of a flow that takes another's records follows from that. */
+function arrowCounts(arrows, run) {
+  const counts = { ...run.counts };
+  for (const { start, end, kind } of arrows) {
+    if (!end.endsWith(".from") || !(start in counts)) continue;
+    const reaching = counts[arrows.find((arrow) => arrow.end === start && arrow.kind === "own")?.start];
+    const rejected = run.steps.find((step) => step.id === start)?.rejected ?? 0;
+    counts[end] ??= kind === "routed" ? reaching - counts[start] - rejected : counts[start];
+  }
+  return counts;
 }
 
 function invitation(session) {
@@ -97,7 +109,7 @@ function countLabel(link, counts) {
   const [x, y] = entrance(link);
   const lift = link.kind === "own" || link.end.role !== "step" ? -20 : Math.sign(link.start.row - link.end.row) * 24;
   const attributes = { style: at(x - GAP / 2 + 2, y + lift), title: counted(count ?? 0, "record"), "data-into": link.end.id };
-  return count != null && h("span.count", attributes, compact(count));
+  return Number.isFinite(count) && h("span.count", attributes, compact(count));
 }
 
 function boxElement(session, box) {

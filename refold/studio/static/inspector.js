@@ -16,6 +16,7 @@ export function inspectorPane(session) {
 
   session.on("busy", ({ keepsForm }) => (pane.inert ||= !keepsForm));
   session.on("idle", () => (pane.inert = Boolean(session.unreadable)));
+  session.on("added", () => form.querySelector("input, select, textarea")?.focus());
   session.on("view", ({ keepsForm }) => {
     if (session.unreadable) return;
     if (keepsForm && form) form.update?.();
@@ -46,7 +47,10 @@ function pipelineParts(session) {
   const keys = ["name", "description", "rejects", "id", "parameters"];
   const changed = () => session.type({ do: "describe", settings: new Map(keys.map((key) => [key, values.get(key) ?? null])) });
   const fields = (...wanted) => settings(session.catalog.pipeline.properties, wanted, values, place, changed);
-  const parameters = parameterRows(values.get("parameters"), place, (value) => changed(values.set("parameters", value)));
+  const parameters = parameterRows(values.get("parameters"), place, (value) => {
+    values.set("parameters", value);
+    changed();
+  });
   const help = "Write `${name}` in a path or an option, and `$name` in an expression.";
   return {
     header: header("step", "settings", h("h2", "Pipeline"), session.file),
@@ -66,10 +70,13 @@ function nodeParts(session) {
   if (box.role !== "step") {
     const isRouted = session.pipeline.arrows.some(({ end, kind }) => end === box.id && kind === "routed");
     const form = isRouted ? notice("info", "This flow takes the records that a filter leaves out.") : endpointForm(box.role, values, place, changed);
-    const where = box.role === "source" && session.pipeline.flows.length > 1 ? flowName(session, box) : `of the flow ${box.flow}`;
+    const where = box.role === "source" && session.pipeline.flows.length > 1 ? flowName(session, box) : prose(session.catalog[box.role].description);
     return { header: header(box.role, box.kind, h("h2", sentence(box.role)), where, remove), form };
   }
-  const oninput = (event) => changed((name = event.target.value));
+  function oninput(event) {
+    name = event.target.value;
+    changed();
+  }
   const title = h("input.step-name", { "aria-label": "Step name", title: "Name this step", placeholder: step?.title ?? "Step", value: name, oninput });
   return {
     header: header("step", box.kind, title, prose(step?.summary), [movers(session, box), remove]),

@@ -44,6 +44,7 @@ export function ask(title, text, choices) {
       button(name, () => element.close(key), { kind: index === all.length - 1 && "primary" }),
     );
     const element = dialog(title, h("p", text), { actions });
+    actions.at(-1).focus();
     element.addEventListener("close", () => resolve(element.returnValue || undefined));
   });
 }
@@ -67,7 +68,7 @@ export function placeBy(anchor, element) {
 
 export function toast(text, kind = "done") {
   const toasts = document.getElementById("toasts");
-  const element = h(".toast", { class: kind }, icon(kind === "error" ? "warning" : "check"), h("span", prose(text)));
+  const element = h(".toast", { class: kind }, icon({ done: "check", error: "warning", info: "info" }[kind]), h("span", prose(text)));
   show(toasts, element);
   toasts.togglePopover(false); // reopening puts it above any dialog
   toasts.togglePopover(true);

@@ -28,7 +28,7 @@ export function pickComponent(session, anchor, after) {
 export function addComponent(session, kind, after = session.node?.id ?? session.pipeline?.boxes.at(-1)?.id) {
   if (kind === "source") return addSource(session);
   if (!after) return toast("Add a source first.", "error");
-  if (kind !== "destination") return session.edit({ do: "add_step", after, kind });
+  if (kind !== "destination") return session.edit({ do: "add_step", after, kind }).then(() => session.emit("added"));
   const { boxes, flows } = session.pipeline;
   const { flow } = boxes.find((box) => box.id === after);
   const stem = flows.length > 1 ? flow : session.file.split("/").at(-1).replace(/\.ya?ml$/, "");
@@ -38,8 +38,13 @@ export function addComponent(session, kind, after = session.node?.id ?? session.
 
 function searchable(components, add) {
   const list = h(".components");
-  const onkeydown = (event) => event.key === "Enter" && list.querySelector("button")?.click();
   const search = h("input", { type: "search", placeholder: "Search steps", "aria-label": "Search steps", oninput: update, onkeydown });
+
+  function onkeydown(event) {
+    if (event.key !== "Enter") return;
+    event.preventDefault(); // or the key would press the "+" that gets the focus back
+    list.querySelector("button")?.click();
+  }
 
   function entry({ kind, title, summary, group }) {
     const badge = h("span.badge", { class: group === "Data" ? kind : "step" }, icon(kind));

@@ -1,8 +1,8 @@
 // Parameters: declaring them in the pipeline, and setting them for previews and runs.
 
-import { button, h, notice, select, show } from "./dom.js";
+import { h, select, show } from "./dom.js";
 import { control, setting } from "./forms.js";
-import { dialog, formDialog } from "./overlays.js";
+import { ask, formDialog } from "./overlays.js";
 import { mappingRows } from "./rows.js";
 
 const KINDS = { text: "Text", value: "Typed value", date: "Date in a path", pattern: "Pattern in a path" };
@@ -28,12 +28,11 @@ function declaration(_, value, place, onChange) {
   return element;
 }
 
-export function editParameters(session) {
+export async function editParameters(session) {
   const declared = session.pipeline?.header.get("parameters");
   if (!declared?.size) {
-    const declare = button("Declare one", () => (opened.close(), session.select(null)), { kind: "primary" });
-    const text = "This pipeline has no parameters. A parameter lets each run pick a path, an option or a value in an expression.";
-    const opened = dialog("Parameters", notice("info", text), { actions: declare });
+    const text = "This pipeline has none. A parameter lets each run pick a path, an option or a value in an expression.";
+    if (await ask("Parameters", text, { declare: "Declare one" })) session.select(null);
     return;
   }
   const inputs = [...declared.keys()].map((name) => {
@@ -42,7 +41,11 @@ export function editParameters(session) {
   });
   const fields = inputs.map(([name, input]) => setting(name, declared.get(name)?.get?.("description"), input));
   const help = h("p.help", "For previews and runs from this page. An empty one takes the profile's value or its default.");
-  formDialog("Parameters", [help, fields], "Apply", () => {
+  const asOf = h("input", { type: "date", "aria-label": "As of", value: session.asOf });
+  const hasDates = [...declared.values()].some((value) => kindOf(value) === "date");
+  const day = hasDates && setting("As of", "The day that date parameters count from. By default, today.", asOf);
+  formDialog("Parameters", [help, fields, day], "Apply", () => {
+    session.asOf = asOf.value || null;
     session.parameters = Object.fromEntries(inputs.map(([name, input]) => [name, input.value]).filter(([, value]) => value));
     return session.refresh();
   });

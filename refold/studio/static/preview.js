@@ -37,7 +37,7 @@ export function recordTable(columns, records, lastHeading) {
 
 function cell(value) {
   if (!value) return h("td");
-  return h("td", { class: value.mark ?? (hasMarkBelow(value) && "changed"), title: oneLine(value) }, scalar(value));
+  return h("td", { class: (value.mark === "changed" || hasMarkBelow(value)) && "changed", title: oneLine(value) }, scalar(value));
 }
 
 export function fieldsView({ fields: [before, after], statistics, shows }) {

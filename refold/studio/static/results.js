@@ -39,7 +39,8 @@ export function resultsPane(session) {
   session.on("view", ({ keepsForm }) => {
     const { preview, node } = session;
     // While a half-typed expression is wrong, the last good result stays, dimmed.
-    const isStale = keepsForm && shown?.preview?.shows === "change" && preview?.shows === "input" && !preview.failure;
+    const isComplete = !session.wantsStatistics || shown?.preview?.statistics;
+    const isStale = keepsForm && isComplete && shown?.preview?.shows === "change" && preview?.shows === "input" && !preview.failure;
     if (node?.id !== shown?.node) body.scrollTo(0, 0);
     if (node?.id !== shown?.node && tab === "runs" && node) tab = "records";
     shown = isStale ? { ...shown, isStale } : { preview, node: node?.id };
@@ -62,8 +63,11 @@ function captionOf(session, shown) {
 function previewContent(session, preview, view) {
   if (!session.node) return emptyState("table", "Nothing is selected", "Select a source, a step or a destination to see its records.");
   const failure = preview.failure && notice("error", h("pre", sentence(preview.failure)));
+  if (preview.shows === "nothing" && session.pipeline.isWaiting) return emptyState("source", "Not read yet", "The source is opened when you press Enter or leave the field.");
   if (preview.shows === "nothing") return failure || emptyState("warning", "No preview yet", "It appears once this node and those before it have no problems.");
-  const title = `${counted(preview.badCount, "bad record")}. A run stops at the first, unless the pipeline has a rejects file.`;
+  const fate = session.pipeline.header.has("rejects") || session.pipeline.isStreaming ? "They go to the rejects." : "A run stops at the first, as the pipeline has no rejects file.";
+  const title = `${counted(preview.badCount, "bad record")} so far. ${fate}`;
   const bad = preview.badCount > 0 && notice("warning", h("details", h("summary", title), rejectList(preview.bad)));
+  if (session.pipeline.isStreaming && !preview.counts[0] && view !== fieldsView) return emptyState("stream", "No records yet", "The preview uses the stream's latest records. Deploy, then send some from the Live tab.");
   return [failure, bad, view(preview)];
 }

@@ -6,9 +6,9 @@ import { textSlot } from "./slots.js";
 
 export function listRows(schema, items, place, onChange) {
   const filled = (rows) => rows.filter((row) => row.value !== undefined);
-  function cells(row, rows, changed) {
+  function cells(row, rows, change) {
     const at = () => [...place.at(), filled(rows).indexOf(row)];
-    return control(schema.items ?? {}, row.value, { ...place, at }, (value) => changed((row.value = value)));
+    return control(schema.items ?? {}, row.value, { ...place, at }, (value) => change({ value }));
   }
   const values = (rows) => (filled(rows).length ? filled(rows).map((row) => row.value) : undefined);
   return editableRows(items.map((value) => ({ value })), cells, (rows) => onChange(values(rows)), place);
@@ -22,11 +22,14 @@ export function mappingRows(schema, mapping, place, onChange) {
   const [keyLabel, valueLabel] = place.labels ?? labelsOf(keySchema, valueSchema);
   const keyOf = (row) => row.key || (row.value && place.nameFor?.(row.value)) || "";
 
-  function cells(row, rows, changed) {
+  function cells(row, rows, change) {
     const own = { session: place.session, at: () => [...place.at(), keyOf(row)] };
-    const ownMistake = () => keyOf(row) && rows.find((other) => keyOf(other) === keyOf(row)) !== row && { message: "a row above has this name" };
+    function ownMistake() {
+      if (!keyOf(row)) return row.value && { message: "this row is left out until this is filled in" };
+      return rows.find((other) => keyOf(other) === keyOf(row)) !== row && { message: "a row above has the same" };
+    }
     const keyPlace = { ...own, label: keyLabel, placeholder: keySchema.format ? null : keyLabel.toLowerCase(), isKey: true, isCode: true, ownMistake };
-    const key = textSlot(keySchema, row.key, keyPlace, (text) => changed((row.key = text)));
+    const key = textSlot(keySchema, row.key, keyPlace, (text) => change({ key: text }));
     const valuePlace = {
       ...own,
       label: valueLabel,
@@ -36,9 +39,8 @@ export function mappingRows(schema, mapping, place, onChange) {
       flow: () => (isMatch ? place.session.node.settings.get("with") : null),
     };
     const value = (place.valueControl ?? control)(valueSchema, row.value, valuePlace, (given) => {
-      row.value = given;
+      change({ value: given });
       if (place.nameFor) key.firstChild.placeholder = keyOf(row) || "output name";
-      changed();
     });
     const isStacked = valueSchema.format && !isMatch;
     return h(".pair", { class: isStacked && "stacked" }, key, !isStacked && h("span.sign", isMatch ? "=" : "→"), value);
@@ -74,6 +76,10 @@ function editableRows(rows, cells, onChange, place) {
   const changed = () => onChange(rows);
 
   function draw(row) {
+    function change(parts) {
+      Object.assign(row, parts);
+      changed();
+    }
     function raise() {
       const index = rows.indexOf(row);
       rows.splice(index - 1, 2, row, rows[index - 1]);
@@ -86,7 +92,7 @@ function editableRows(rows, cells, onChange, place) {
       changed();
     }
     const tools = h(".tools", iconButton("up", "Move up", raise, { class: "raise" }), iconButton("close", "Remove row", remove));
-    const element = h("li.row", cells(row, rows, changed), tools);
+    const element = h("li.row", cells(row, rows, change), tools);
     list.append(element);
     return element;
   }

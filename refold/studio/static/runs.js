@@ -25,10 +25,10 @@ export function runStatus(run) {
 /** Saves first, so that what runs is what the file says. */
 export async function startRun(session, report = false) {
   if (!(await session.save())) return;
-  const { file, text, profile } = session;
+  const { file, text, profile, asOf } = session;
   const declared = session.pipeline?.header.get("parameters");
   const parameters = Object.fromEntries(Object.entries(session.parameters).filter(([name]) => declared?.has?.(name)));
-  let run = await post("runs", { file, profile, parameters, report });
+  let run = await post("runs", { file, profile, parameters, as_of: asOf, report });
   session.emit("started", run);
   session.emit("show", "runs");
   while (!session.signal.aborted) {
@@ -53,12 +53,20 @@ export function runsView(session) {
     drawn = state;
     if (!current) return show(element, emptyState("play", "No runs yet", "Run saves the pipeline, and writes every output or none."));
     const entry = (run) =>
-      h("button", { "aria-current": run === current && "true", onpointerdown: () => draw((chosen = run.id)), onclick: () => draw((chosen = run.id)) }, h("b", `Run ${run.id}`), runStatus(run), h("span.when", moment(run.created)));
+      h("button", { "aria-current": run === current && "true", ...onPress(() => choose(run)) }, h("b", `Run ${run.id}`), runStatus(run), h("span.when", moment(run.created)));
     show(element, h("nav.history", { "aria-label": "History" }, newestFirst.map(entry)), details(session, current));
   }
 
-  session.on("started", (run) => (chosen = run.id));
-  session.on("run", (run) => draw(runs.set(run.id, run)));
+  function choose(run) {
+    chosen = run.id;
+    draw();
+  }
+
+  session.on("started", choose);
+  session.on("run", (run) => {
+    runs.set(run.id, run);
+    draw();
+  });
   session.every(10 * POLL_MILLISECONDS, async () => {
     if (drawn && !element.isConnected) return;
     for (const run of await get("runs", { file: session.file })) {
@@ -67,6 +75,11 @@ export function runsView(session) {
     draw();
   });
   return element;
+}
+
+/** The pane is redrawn as a run goes on, so a click could end on another element than it began on. */
+function onPress(action) {
+  return { onpointerdown: action, onclick: (event) => event.detail === 0 && action() };
 }
 
 function details(session, run) {
@@ -84,9 +97,7 @@ function details(session, run) {
 }
 
 function actions(session, run) {
-  // The pane is redrawn as the run goes on, so a click could end on another element than it began.
-  const cancel = () => post(`/v4/jobGroups/${run.id}/cancel`);
-  if (isUnfinished(run)) return button("Cancel", (event) => event.detail === 0 && cancel(), { onpointerdown: cancel });
+  if (isUnfinished(run)) return button("Cancel", null, onPress(() => post(`/v4/jobGroups/${run.id}/cancel`)));
   return [
     run.rejected > 0 && button("Rejects", () => showRejects(run), { symbol: "warning" }),
     run.data_profile.length > 0

@@ -18,14 +18,14 @@ export function selectorEditor(values, place, onChange) {
     const current = values.get("fields") ?? [];
     const converted = mode === "simple" ? asTicks(current, fields) : asRows(current, fields);
     const lost = mode === "simple" ? (current.size ?? 0) - converted.length : 0;
-    if (lost) toast(`Simple mode cannot hold ${counted(lost, "computed row")}. Undo brings them back.`);
+    if (lost) toast(`Removed ${counted(lost, "computed row")}, which simple mode cannot hold. Undo reverts this.`, "info");
     set(converted);
     draw(mode);
   }
 
   function draw(mode) {
     const current = values.get("fields");
-    const help = mode === "simple" ? "Tick the fields to keep. They stay where they are." : "Each row is one output field. A dotted name nests.";
+    const help = mode === "simple" ? "Tick the fields to keep." : "One output field in each row.";
     const editor =
       mode === "simple"
         ? tickTree(Array.isArray(current) ? current : [], fields, set)
@@ -74,7 +74,10 @@ function freeName(name, taken, number = 1) {
 
 function expressionRows(current, fields, place, set) {
   const own = { ...place, label: "Fields", at: () => ["fields"], labels: ["Output name", "Path"], nameFor: lastName };
-  const rows = mappingRows(ROWS, current, own, (value) => set((current = value ?? new Map())));
+  const rows = mappingRows(ROWS, current, own, (value) => {
+    current = value ?? new Map();
+    set(current);
+  });
   const line = (field) => {
     const onclick = () => rows.addRow({ key: freeName(field.name, current), value: field.path });
     return h("button.field", { onclick, "aria-label": `Add ${field.path}` }, indent(field), icon("plus"), h("b", field.name), h("span.type", field.type));
@@ -112,21 +115,32 @@ function tickTree(items, fields, set) {
   }
 
   function checkbox(label, state, onToggle) {
-    const box = h("input", { type: "checkbox", "aria-label": label, onchange: () => changed(onToggle(box.checked)) });
+    function onchange() {
+      onToggle(box.checked);
+      changed();
+    }
+    const box = h("input", { type: "checkbox", "aria-label": label, onchange });
     redraws.set(label, () => Object.assign(box, state()));
     return Object.assign(box, state());
   }
 
   function line(field) {
     const state = () => ({ checked: isKept(field), indeterminate: !isKept(field) && isPartlyKept(field) });
-    const oninput = (event) => changed(names.set(field, event.target.value));
+    function oninput(event) {
+      names.set(field, event.target.value);
+      changed();
+    }
     const rename = h("input.code.rename", { "aria-label": `Rename ${field.path}`, placeholder: "rename", value: names.get(field), oninput });
     const box = checkbox(`Keep ${field.path}`, state, (keep) => tick(field, keep));
     return h(".field", h("label", indent(field), box, h("b", field.name), h("span.type", field.type)), rename);
   }
 
   function other(pair) {
-    const remove = () => changed(others.splice(others.indexOf(pair), 1), element.remove());
+    function remove() {
+      others.splice(others.indexOf(pair), 1);
+      element.remove();
+      changed();
+    }
     const element = h(".field", h("label", h("b", pair.join(" → "))), iconButton("close", `Remove ${pair[0]}`, remove));
     return element;
   }

@@ -11,6 +11,7 @@ export class Session {
   preview = null;
   unreadable = null; // the mistakes of a text that has no graph
   parameters = {};
+  asOf = null;
   wantsStatistics = false;
   run = null; // the run whose counts stand on the arrows
   past = [];
@@ -55,7 +56,7 @@ export class Session {
   /** What every request about the text has. */
   get draft() {
     const { file, text, profile, parameters } = this;
-    return { file, text, profile, parameters, node: this.node?.id };
+    return { file, text, profile, parameters, as_of: this.asOf, node: this.node?.id };
   }
 
   step(kind) {
@@ -96,6 +97,12 @@ export class Session {
     // Each keystroke edits the text from before the first, so a setting that is empty for a moment keeps its comment.
     const change = () => ({ edit, text: this.#typing.text });
     return this.#request({ change, field, isUndoable: true, keepsForm: true });
+  }
+
+  /** Opens the sources that were left alone while their names were being typed. */
+  async finishTyping() {
+    await this.#working;
+    if (this.pipeline?.isWaiting) this.refresh();
   }
 
   typeText(text, field) {
@@ -185,7 +192,8 @@ export class Session {
   async #send({ change, field, isUndoable, keepsForm }) {
     const before = { text: this.text, node: this.node?.id };
     if (field !== this.#typing?.field) this.#typing = field && { field, text: this.text };
-    const view = await post("view", { ...this.draft, statistics: this.wantsStatistics, ...change() });
+    const options = { statistics: this.wantsStatistics, is_typing: field instanceof Element };
+    const view = await post("view", { ...this.draft, ...options, ...change() });
     if (isUndoable && view.text !== before.text) {
       if (!this.#typing?.isRemembered) this.past.push(before);
       if (this.#typing) this.#typing.isRemembered = true;

@@ -9,17 +9,28 @@ const PART_BYTES = 8 << 20;
 
 export function addSource(session) {
   const add = (key, value) => session.edit({ do: "add_source", settings: new Map([[key, value]]) });
-  const other = (label, symbol, key, value) => button(label, () => (opened.close(), add(key, value)), { symbol, kind: "quiet" });
+  function other(label, key, value) {
+    function onclick() {
+      opened.close();
+      add(key, value);
+    }
+    return button(label, onclick, { symbol: key, kind: "quiet" });
+  }
   const flow = session.box?.flow ?? session.pipeline?.flows[0];
-  const others = [other("A stream", "stream", "stream", "events"), flow && other("Another flow", "flow", "flow", flow)];
+  const others = [other("A stream", "stream", "events"), flow && other("Another flow", "flow", flow)];
   const opened = browse(session, "Add a source", (path) => add("path", path), others);
 }
 
 export function browse(session, title, onChoose, otherActions = []) {
   const list = h(".files");
-  const onkeydown = (event) => event.key === "Enter" && choose(address.value);
   const placeholder = "A path, a glob or a URL, such as hdfs://warehouse/events/*.avro";
   const address = h("input.code", { "aria-label": "Path or URL", placeholder, onkeydown });
+
+  function onkeydown(event) {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    choose(address.value);
+  }
 
   function choose(path) {
     if (!path.trim()) return address.focus();

@@ -19,7 +19,7 @@ function members(value, depth) {
 function branch(key, value, depth) {
   const name = h("span.key", key);
   if (!value.members?.length) return h(".leaf", { class: value.mark }, name, scalar(value));
-  const size = h("span.size", value.kind === "array" ? `[${value.size}]` : `{${value.size}}`);
+  const size = value.kind === "array" && h("span.size", `[${value.size}]`);
   const element = h("details", { class: value.mark }, h("summary", name, size, h("span.glimpse", oneLine(value))));
   const fill = () => element.children.length === 1 && element.append(h(".members", members(value, depth + 1)));
   element.addEventListener("toggle", fill);
