@@ -17,6 +17,7 @@ from refold.execution.job import verified, write_outputs
 from refold.execution.preview import SAMPLE_RECORDS, Preview, part_of, preview_between, sample_of
 from refold.execution.report import Report
 from refold.execution.run import Progress
+from refold.formats.contract import Reader
 from refold.history.ledger import AlreadyTakenError
 from refold.history.recording import Recording, RunRequest, new_record
 from refold.history.store import History, state_folder
@@ -29,6 +30,7 @@ from refold.planning.assembly import assemble
 from refold.planning.completeness import dead_ends, stream_mistakes
 from refold.planning.graph import Graph, TargetNode
 from refold.planning.plan import Plan, make_plan
+from refold.streams.rules import read_streams, streaming_mistakes
 
 if TYPE_CHECKING:
     from refold.profiling.outputs import OutputProfiler
@@ -121,7 +123,9 @@ class Pipeline:
         with self.placing_mistakes():
             graph = self.graph(profile, parameters)
             graph.mistakes += [*dead_ends(graph), *incremental_mistakes(graph, self.document.data)]
-            plan = verified(make_plan(graph, as_of).scanned())
+            plan = make_plan(graph, as_of).scanned()
+            plan.graph.mistakes += streaming_mistakes(plan)
+            plan = verified(plan)
         nodes = (node for node in graph.nodes.values() if not isinstance(node, TargetNode))
         return [Checked(node.id, node.title, plan.schemas[node.id]) for node in nodes]
 
@@ -139,7 +143,8 @@ class Pipeline:
         with self.placing_mistakes():
             graph = self.sound_graph(profile, parameters)
             first, last = graph.ends_of(flow, step)
-            plan = make_plan(part_of(graph, [last]), as_of)
+            part = part_of(graph, [last])
+            plan = make_plan(part, as_of, _stream_samples(part, sample))
             samples = {node_id: sample_of(source, sample) for node_id, source in plan.sources.items()}
             return preview_between(Plan(plan.graph, samples), first, last)
 
@@ -202,6 +207,14 @@ def _output_profiler() -> "OutputProfiler":
     from refold.profiling.outputs import OutputProfiler  # few runs need it, and all must start quickly
 
     return OutputProfiler()
+
+
+def _stream_samples(graph: Graph, count: int) -> Mapping[str, Reader[Any]]:
+    if not read_streams(graph):
+        return {}
+    from refold.streams.reading import logged_samples
+
+    return logged_samples(graph, count)
 
 
 def load(path: Pathlike) -> Pipeline:

@@ -20,6 +20,9 @@ VERBS = [
     "profiles",
     "plugins",
     "serve",
+    "studio",
+    "deploy",
+    "tail",
 ]
 
 app = typer.Typer(

@@ -1,11 +1,13 @@
 """The keys of a pipeline file. Steps and format options have models of their own."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from refold.plugins.component import Component, one_or_list
+from refold.streams.durations import Period
 
 # The name of the flow that a file has at its top level.
 MAIN_FLOW = "main"
@@ -17,6 +19,12 @@ def _or_empty_list(value: Any) -> Any:
 
 def _or_empty_mapping(value: Any) -> Any:
     return {} if value is None else value
+
+
+def _stream_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
+        raise ValueError("a stream's name has letters, digits, `.`, `_` and `-`, and starts with no mark")
+    return name
 
 
 Settings = Annotated[dict[str, Any], BeforeValidator(_or_empty_mapping)]
@@ -49,7 +57,9 @@ class Endpoint(Component):
     model_config = ConfigDict(extra="allow")
 
     format: str | None = Field(default=None, description="By default, from the file's ending.")
-    stream: str | None = Field(default=None, description="The name of a stream, for `refold serve`.")
+    stream: Annotated[str, AfterValidator(_stream_name)] | None = Field(
+        default=None, description="The name of a stream, for `refold serve`."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -93,6 +103,7 @@ class Target(Endpoint):
     """Where a flow's records go."""
 
     path: str | None = Field(default=None, min_length=1, description="A file, folder or URL.")
+    roll_every: Period = Field(default="10s", description="How long a stream's records wait for their file.")
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:

@@ -1,5 +1,6 @@
 """Starts and stops real server programs on loopback."""
 
+import hashlib
 import os
 import shutil
 import socket
@@ -22,6 +23,15 @@ def program(name):
     """The path of a program that `.ci/install-servers` installs; skips the test without it."""
     folders = os.pathsep.join([os.environ["PATH"], "/usr/sbin", str(CACHE / "servers" / "bin")])
     return shutil.which(name, path=folders) or pytest.skip(f"needs {name}: run .ci/install-servers")
+
+
+def maven_classpath(pom):
+    cached = CACHE / f"{pom.parent.name}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}.classpath"
+    if not cached.exists() or not all(map(os.path.exists, cached.read_text().split(os.pathsep))):
+        CACHE.mkdir(parents=True, exist_ok=True)
+        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={cached}"]
+        subprocess.run([program("mvn"), "-q", "-B", "-f", pom, *goal], check=True)
+    return cached.read_text()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A real Apache Hadoop NameNode and DataNode on loopback."""
 
 import getpass
-import hashlib
 import os
 import subprocess
 from contextlib import ExitStack, contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.daemons import CACHE, free_port, listens, program, serving
+from support.daemons import free_port, listens, maven_classpath, program, serving
 
 POM = Path(__file__).parent / "hadoop_jars" / "pom.xml"
 LOGGING = """\
@@ -18,15 +17,6 @@ log4j.appender.console=org.apache.log4j.ConsoleAppender
 log4j.appender.console.layout=org.apache.log4j.SimpleLayout
 log4j.logger.org.apache.hadoop.hdfs.server.datanode.DataNode=INFO
 """
-
-
-def _classpath():
-    cached = CACHE / f"hadoop-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}.classpath"
-    if not cached.exists() or not all(map(os.path.exists, cached.read_text().split(os.pathsep))):
-        CACHE.mkdir(parents=True, exist_ok=True)
-        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={cached}"]
-        subprocess.run([program("mvn"), "-q", "-B", "-f", POM, *goal], check=True)
-    return cached.read_text()
 
 
 def write_configuration(file, settings):
@@ -46,7 +36,7 @@ class HdfsCluster:
         self.superuser = getpass.getuser()
         self._java = [program("java"), "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         self._java += ["-Djava.net.preferIPv4Stack=true", f"-Djava.io.tmpdir={folder}", *java_options]
-        self._java += ["-cp", f"{folder}{os.pathsep}{_classpath()}"]
+        self._java += ["-cp", f"{folder}{os.pathsep}{maven_classpath(POM)}"]
         for name in ("core-site.xml", "hdfs-site.xml"):
             write_configuration(folder / name, {**self._settings(), **(settings or {})})
         for name in ("hdfs", "datanode"):  # the servers insist on the folders of their web pages

@@ -1,0 +1,151 @@
+"""The routes of streams and of deployed pipelines."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse, StreamingResponse
+from pydantic import BaseModel, Field
+
+from refold.errors import RunError
+from refold.redaction import without_secrets
+from refold.server.project import Project
+from refold.streams import errors
+from refold.streams.reading import Page
+from refold.streams.service import Streams
+from refold.streams.status import Status
+
+MAX_PAGE_RECORDS = 100_000
+_TAIL_RECORDS = 10_000
+_LOOK_SECONDS = 0.25  # a broker does not say when a topic grows
+_KEEP_ALIVE_SECONDS = 15
+_STATUS_CODES: dict[type[Exception], int] = {
+    errors.BadRequestError: 400,
+    errors.BadRecordError: 400,
+    errors.UnknownStreamError: 404,
+    errors.KeyReusedError: 409,
+    errors.ExpiredError: 410,
+    errors.StreamFullError: 429,
+}
+
+Offset = Annotated[
+    str, Query(max_length=20_000, description="0 is the oldest record, -N the last N; or `end`, or a `next`.")
+]
+
+
+class RecordsBody(BaseModel):
+    records: list[dict[str, Any]]
+
+
+class RecordsPage(RecordsBody):
+    next: int | str = Field(description="The offset to go on from.")
+
+
+class PushAnswer(BaseModel):
+    accepted: int = Field(description="How many records were added.")
+    repeated: bool = Field(description="Whether they had come before, with the same Idempotency-Key.")
+
+
+class Deployments(BaseModel):
+    folder: str = Field(description="Where the pipelines' files start.")
+    deployments: list[Status]
+
+
+class DeployRequest(BaseModel):
+    pipeline: str | int = Field(description="Its `id`, name or file.")
+
+
+_PUSH_BODY = {"required": True, "content": {"application/json": {"schema": RecordsBody.model_json_schema()}}}
+
+
+def stream_routes(project: Project, streams: Streams) -> APIRouter:
+    router = APIRouter(tags=["streams"])
+
+    @router.post(
+        "/streams/{name}/records", response_model=PushAnswer, openapi_extra={"requestBody": _PUSH_BODY}
+    )
+    async def push_records(
+        name: str,
+        request: Request,
+        idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    ) -> Response:
+        """Add all of the records, or none. The answer comes once they are on disk."""
+        try:
+            pushed = await run_in_threadpool(streams.push, name, await request.body(), idempotency_key)
+        except RunError as error:
+            return _refusal(error)
+        return JSONResponse(pushed._asdict())
+
+    @router.get("/streams/{name}/records", response_model=RecordsPage)
+    def read_records(
+        name: str, offset: Offset = "0", limit: Annotated[int, Query(ge=1, le=MAX_PAGE_RECORDS)] = 1000
+    ) -> Response:
+        """A page stops short of `limit` after a few megabytes; only an empty one is the end."""
+        try:
+            return Response(streams.read(name, offset, limit).json(), media_type="application/json")
+        except RunError as error:
+            return _refusal(error)
+
+    @router.get("/streams/{name}/tail", response_class=StreamingResponse)
+    async def tail_records(
+        name: str, offset: Offset = "end", last_event_id: Annotated[str | None, Header()] = None
+    ) -> Response:
+        """Server-sent events: a `data` line for each record, and the offset after them as the `id`."""
+        try:
+            first = await run_in_threadpool(streams.read, name, last_event_id or offset, _TAIL_RECORDS)
+        except RunError as error:
+            return _refusal(error)
+        events = (_event(page) async for page in follow(streams, name, first))
+        return StreamingResponse(
+            events, media_type="text/event-stream", headers={"Cache-Control": "no-store"}
+        )
+
+    @router.get("/streams")
+    def list_streams() -> dict[str, list[str]]:
+        return {"streams": streams.names()}
+
+    @router.get("/deployments")
+    def list_deployments() -> Deployments:
+        """Each streaming pipeline with its state, position, lag and last error."""
+        return Deployments(folder=str(project.folder), deployments=streams.deployments())
+
+    @router.post("/deployments")
+    def deploy(body: DeployRequest) -> Status:
+        """Check a saved pipeline and put it in place of the running one, at the same position."""
+        return streams.deploy(project.find(body.pipeline))
+
+    return router
+
+
+async def follow(streams: Streams, name: str, page: Page) -> AsyncIterator[Page]:
+    """`page` and all that come after it, with an empty one now and then. It ends if the stream fails."""
+    loop, grown = asyncio.get_running_loop(), asyncio.Event()
+    with streams.listen(name, lambda: loop.call_soon_threadsafe(grown.set)):
+        while True:
+            yield page
+            quiet_until = loop.time() + _KEEP_ALIVE_SECONDS
+            while True:
+                grown.clear()
+                try:
+                    page = await run_in_threadpool(streams.read, name, page.next, _TAIL_RECORDS)
+                except RunError:
+                    return  # the caller learns why when it asks again
+                if page.lines or loop.time() > quiet_until:
+                    break
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(grown.wait(), _LOOK_SECONDS)
+
+
+def _event(page: Page) -> bytes:
+    data = b"data: %b\n" % page.lines.replace(b"\n", b"\ndata: ") if page.lines else b""
+    return b"%bid: %b\n\n" % (data, str(page.next).encode())
+
+
+def _refusal(error: RunError) -> JSONResponse:
+    status = _STATUS_CODES.get(type(error), 503)
+    place = {"index": error.index, "path": error.path} if isinstance(error, errors.BadRecordError) else {}
+    retry = {"Retry-After": "1"} if status in (429, 503) else None
+    return JSONResponse({"detail": without_secrets(str(error)), **place}, status, retry)

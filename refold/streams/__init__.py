@@ -1,0 +1,1 @@
+"""Streams, and the pipelines that run on them."""

@@ -1,0 +1,120 @@
+"""The contract of a message broker that carries streams in place of the embedded log."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+import pyarrow as pa
+from pydantic import Field
+
+from avpath.errors import BadValuesError
+from refold.formats.contract import Decoded
+from refold.plugins.component import Component
+from refold.streams.codecs import JsonCodec
+
+Offsets = Mapping[tuple[str, int], int]  # by topic and partition
+MESSAGES = pa.schema({"message": pa.binary()})
+
+
+class Codec(Protocol):
+    def from_messages(self, messages: Sequence[bytes]) -> Decoded: ...
+    def to_messages(self, batch: pa.RecordBatch) -> list[bytes]: ...
+
+
+class Messages(NamedTuple):
+    """Consecutive messages of one partition."""
+
+    topic: str
+    partition: int
+    offsets: Sequence[int]
+    values: Sequence[bytes]
+    next: int
+    missed: str | None = None  # what the broker deleted before it could be read
+
+
+class Session(ABC):
+    """One pipeline's connection, for one thread. Opening it ends any earlier session of that name, and
+    undoes what that one had half sent. Failures are `RunError`s, after which it is only closed."""
+
+    @abstractmethod
+    def follow(self, topics: Collection[str], known: Offsets) -> None:
+        """Starts each partition at its `known` offset or the one last sent, whichever is later."""
+
+    @abstractmethod
+    def poll(self, seconds: float) -> list[Messages]:
+        """Whatever has been committed since the last call. It waits only while there is nothing."""
+
+    @abstractmethod
+    def send(self, messages: Mapping[str, Sequence[bytes]], marks: Mapping[str, int], read: Offsets) -> None:
+        """Commits the messages and a mark for each of their topics, and how far it has read; or none."""
+
+    @abstractmethod
+    def mark(self, topic: str) -> int:
+        """The mark of the last `send` to that topic that was committed, or 0."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Browser(ABC):
+    """Reads topics for any thread, and leaves no trace."""
+
+    @abstractmethod
+    def extents(self, topic: str) -> list[tuple[int, int]]:
+        """The first and the next offset of each partition."""
+
+    @abstractmethod
+    def read(self, topic: str, offsets: Sequence[int], limit: int) -> list[Messages]:
+        """What is there now, from an offset in each partition. There is one result for each."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Topic(Component):
+    name: str | None = Field(default=None, description="By default, the stream's name.")
+    format: Literal["json", "avro"] | None = Field(default=None, description="By default, the broker's.")
+    schema_id: int | None = Field(
+        default=None, ge=0, lt=2**31, description="For Avro: the schema registry's id that starts a message."
+    )
+
+
+class Broker(Component):
+    """Registered in the entry point group `refold.brokers`. A profile picks it with a connection of that
+    name, which holds its settings."""
+
+    only: list[str] | None = Field(
+        default=None,
+        description="The streams that it carries; the embedded log has the rest. By default all.",
+    )
+    format: Literal["json", "avro"] = Field(default="json", description="Of the messages' values.")
+    topics: dict[str, Topic] = Field(default={}, description="Settings of single streams, by their names.")
+    max_message_bytes: int = Field(default=1_000_000, ge=1000, description="A larger record is a bad one.")
+
+    @abstractmethod
+    def session(self, name: str, log_id: str) -> Session:
+        """Marks are kept apart by `log_id`."""
+
+    @abstractmethod
+    def browser(self) -> Browser: ...
+
+    def topic(self, stream: str) -> str:
+        return self.topics.get(stream, Topic()).name or stream
+
+    def is_json(self, stream: str) -> bool:
+        return (self.topics.get(stream, Topic()).format or self.format) == "json"
+
+    def codec(self, stream: str, schema: pa.Schema) -> Codec:
+        if self.is_json(stream):
+            return JsonCodec(schema)
+        from refold.streams.avro_messages import AvroCodec
+
+        return AvroCodec(schema, self.topics.get(stream, Topic()).schema_id)
+
+    def checked(self, messages: Sequence[bytes]) -> pa.RecordBatch:
+        """Raises `BadValuesError` for those that the broker would refuse, and so block all later ones."""
+        if max(map(len, messages), default=0) > self.max_message_bytes:
+            rows = [row for row, message in enumerate(messages) if len(message) > self.max_message_bytes]
+            reason = f"the record is larger than a message may be ({self.max_message_bytes:,} bytes)"
+            raise BadValuesError(rows, [reason] * len(rows))
+        return pa.record_batch([messages], MESSAGES)

@@ -1,0 +1,94 @@
+"""A streaming pipeline on a thread of its own, which starts again from the last commit after any failure."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Literal
+
+from refold.errors import PipelineError, RefoldError
+from refold.redaction import without_secrets
+from refold.streams.ledger import Ledger
+from refold.streams.live_plan import LivePlan
+from refold.streams.places import Places
+from refold.streams.pump import Pump
+
+State = Literal["starting", "running", "retrying", "failed", "stopped"]
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
+_logger = logging.getLogger("refold.streams")
+
+
+class Deployment:
+    """`retrying` is for failures that may pass, and `failed` for mistakes, until the next deploy."""
+
+    def __init__(self, file: str, ledger: Ledger, places: Places) -> None:
+        self.file = file
+        self.ledger = ledger
+        self.state: State = "starting"
+        self.error: str | None = None
+        self.live: LivePlan | None = None
+        self.counts = Counter[str]()  # `read`, `written` and `rejected`, since the server started
+        self.held = 0
+        self._places = places
+        self._pause = _FIRST_PAUSE
+        self._wanted: Callable[[], LivePlan] | None = None
+        self._switch = threading.Event()  # set when `_wanted` has changed
+        self._wake = threading.Event()
+        self._settled = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"refold {file}", daemon=True)
+
+    def deploy(self, make_plan: Callable[[], LivePlan] | None) -> None:
+        """Takes effect between two micro-batches. None stops the thread."""
+        self._wanted = make_plan
+        self._settled.clear()
+        self._switch.set()
+        self._wake.set()
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def wait(self, seconds: float) -> None:
+        """Until the last `deploy` has come to something."""
+        self._settled.wait(seconds)
+
+    def _run(self) -> None:
+        while True:
+            self._switch.clear()
+            if (make_plan := self._wanted) is None:
+                return self._become("stopped", None)
+            self.live, self._pause = None, _FIRST_PAUSE
+            while not self._switch.is_set():
+                self._attempt(make_plan)
+
+    def _attempt(self, make_plan: Callable[[], LivePlan]) -> None:
+        try:
+            self.live = self.live or make_plan()
+            with ExitStack() as cleanup:
+                self._pump(Pump(self.live, self.ledger, self._places, self._wake, cleanup))
+        except Exception as error:
+            is_mistake = isinstance(error, PipelineError)
+            text = str(error) if isinstance(error, RefoldError) else f"{type(error).__name__}: {error}"
+            self._become("failed" if is_mistake else "retrying", without_secrets(text))
+            self._switch.wait(None if is_mistake else self._pause)
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+
+    def _pump(self, pump: Pump) -> None:
+        while True:
+            self._wake.clear()
+            if self._switch.is_set():
+                return pump.files.roll(everything=True)
+            read, results = pump.turn()
+            written = sum(batch.num_rows for _, batch in results.outputs)
+            self.counts.update(read=read, written=written, rejected=len(results.bad))
+            self.held, self._pause = pump.batches.held, _FIRST_PAUSE
+            self._become("running", None)
+            if not read:
+                pump.rest()
+
+    def _become(self, state: State, error: str | None) -> None:
+        if error and error != self.error:
+            _logger.error("%s: %s", self.file, error)
+        self.state, self.error = state, error
+        if not self._switch.is_set():
+            self._settled.set()

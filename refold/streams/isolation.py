@@ -1,0 +1,38 @@
+"""Turns a failure that would end a batch run into bad records, so that no record can stall a stream."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+
+from avpath.errors import BadValuesError, PathError
+from refold.errors import RunError
+from refold.plugins.processor import Rows, RowStep
+
+_FAILURES = (RunError, PathError, pa.ArrowInvalid, pa.ArrowCapacityError)
+
+
+def isolating(step: RowStep) -> RowStep:
+    def apply(batch: pa.RecordBatch) -> pa.RecordBatch | Rows:
+        try:
+            return step.apply(batch)
+        except _FAILURES:
+            if not (reasons := dict(_culprits(step, batch, 0))):
+                raise
+        raise BadValuesError(list(reasons), list(reasons.values()))
+
+    return replace(step, apply=apply)
+
+
+def _culprits(step: RowStep, batch: pa.RecordBatch, first: int) -> Iterator[tuple[int, str]]:
+    """Halves the batch until each failure is that of one record."""
+    try:
+        step.apply(batch)
+    except BadValuesError as error:
+        yield from zip((first + row for row in error.rows), error.reasons, strict=True)
+    except _FAILURES as error:
+        if half := batch.num_rows // 2:
+            yield from _culprits(step, batch.slice(0, half), first)
+            yield from _culprits(step, batch.slice(half), first + half)
+        elif batch.num_rows:
+            yield first, str(error)

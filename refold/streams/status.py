@@ -1,0 +1,44 @@
+"""What is known about a deployed pipeline."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from refold.planning.graph import Graph
+from refold.streams.codecs import JsonCodec
+from refold.streams.deployment import State
+from refold.streams.rules import declared_streams, read_streams, written_streams
+
+
+@dataclass(frozen=True)
+class Status:
+    file: str
+    name: str
+    state: State
+    error: str | None
+    position: dict[str, int]  # by stream; on a broker, the sum over its partitions
+    lag: dict[str, int]  # records not yet read, by stream
+    writes: list[str]
+    rejects: str | None  # the stream that has its bad records, if it has no `rejects` file
+    waiting: int  # committed, but not yet in files or on the broker
+    in_windows: int
+    read: int  # this and the next two count from the server's start
+    written: int
+    rejected: int
+
+
+@dataclass(frozen=True)
+class Ends:
+    """A pipeline's streams, as far as they can be told in spite of its mistakes."""
+
+    name: str
+    reads: Collection[str] = ()
+    writes: Collection[str] = ()
+    checks: list[tuple[str, JsonCodec]] = field(default_factory=list)  # each stream with a declared schema
+    has_rejects_file: bool = False
+    is_sound: bool = False  # whether `reads` is sure to be complete
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Ends":
+        checks = [(stream, JsonCodec(schema)) for _, stream, schema in declared_streams(graph)]
+        reads, writes = (sorted(set(ends(graph).values())) for ends in (read_streams, written_streams))
+        return cls(graph.name, reads, writes, checks, graph.rejects is not None, not graph.mistakes)

@@ -1,0 +1,208 @@
+"""Windows of event time: which ones a record falls in, and the totals of each. Times are microseconds."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from avpath.errors import BadValuesError
+from avpath.needs import NOTHING, Needs
+from refold.plugins.processor import Records, Spool, WholeStep, Workspace
+from refold.relational.aggregation import Measure, aggregation
+from refold.relational.batches import BATCH_ROWS, Numbers, budget, flags, gathered, glued, sliced, taken
+from refold.relational.groups import Groups
+from refold.relational.preparing import KEY, RECORD, Column, Derived, key_column, prepare, whole_record
+from refold.relational.spool import RecordSpool
+
+TIME, START, END = "time", "window_start", "window_end"
+NEVER = -(2**62)
+_FURTHEST = 2**60  # 36,000 years, which leaves room to add any duration
+
+
+class Bounds(NamedTuple):
+    """The last window of each record."""
+
+    starts: Numbers
+    ends: Numbers
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Windows of one size, of which one starts `every` so often, counted from 1970."""
+
+    size: int
+    every: int
+
+    def last_windows(self, times: Numbers, keys: pa.ChunkedArray) -> Bounds:
+        starts = times - times % self.every
+        return Bounds(starts, starts + self.size)
+
+    def counts(self, times: Numbers) -> Numbers:
+        return (self.size - 1 - times % self.every) // self.every + 1
+
+    def earliest_ends(self, times: Numbers) -> Numbers:
+        return times + self.every - (times - self.size) % self.every
+
+    def deadlines(self, times: Numbers) -> Numbers:
+        """The watermarks from which these records are late."""
+        return self.earliest_ends(times)
+
+
+@dataclass(frozen=True)
+class Sessions:
+    """A window lasts until its key has had no record for `gap`."""
+
+    gap: int
+    every = 0
+
+    def last_windows(self, times: Numbers, keys: pa.ChunkedArray) -> Bounds:
+        groups = Groups(keys.type).add(keys)
+        order = np.lexsort((times, groups))
+        ordered = times[order]
+        breaks = (np.diff(ordered) >= self.gap) | (np.diff(groups[order]) != 0)
+        sessions = np.empty(len(times), np.int64)
+        sessions[order] = np.cumsum(np.append(False, breaks))
+        starts, lasts = ordered[np.append(True, breaks)], ordered[np.append(breaks, True)]
+        return Bounds(starts[sessions], lasts[sessions] + self.gap)
+
+    def counts(self, times: Numbers) -> Numbers:
+        return np.ones(len(times), np.int64)
+
+    def earliest_ends(self, times: Numbers) -> Numbers:
+        return times + self.gap
+
+    def deadlines(self, times: Numbers) -> Numbers:
+        return times + 1  # before the watermark, it might belong to a session that has been given
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What decides, on a stream, when windows close."""
+
+    lateness: int
+    ahead: int
+    idle: float | None  # seconds
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """A column that has been computed already."""
+
+    name: str
+    field: pa.Field
+    needs: Needs = NOTHING
+    can_fail: bool = False
+
+    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
+        return batch.column(self.name)
+
+
+@dataclass(frozen=True)
+class Windows:
+    shape: Fixed | Sessions
+    totals: WholeStep  # of prepared records that have been given `START` and `END`
+
+    def run(self, spools: Sequence[Spool], workspace: Workspace) -> Iterator[Records]:
+        if spools[0].rows:
+            yield from self.summed(spools[0], self.bounds(spools[0]), NEVER, -NEVER, workspace)
+
+    def bounds(self, parts: Iterable[Records]) -> Bounds:
+        times, keys = zip(*((times_of(part).copy(), part.batch.column(KEY)) for part in parts), strict=True)
+        return self.shape.last_windows(np.concatenate(times), pa.chunked_array(keys))
+
+    def summed(
+        self, parts: Iterable[Records], bounds: Bounds, after: int, until: int, workspace: Workspace
+    ) -> Iterator[Records]:
+        """The windows that end after `after` and by `until`, in the order of their ends."""
+        spool = RecordSpool(self.totals.prepare[0].schema, budget(workspace), workspace.folder)
+        try:
+            done = 0
+            for part in parts:
+                rows = slice(done, done := done + len(part.origins))
+                for members in self._members(
+                    part, Bounds(bounds.starts[rows], bounds.ends[rows]), after, until
+                ):
+                    spool.append(members)
+            spool.close()
+            results = list(self.totals.run([spool], workspace)) if spool.rows else []
+        finally:
+            spool.discard()
+        if results:
+            whole = glued(results)
+            yield from gathered(whole, np.argsort(whole.batch.column(END).to_numpy(), kind="stable"), 1)
+
+    def _members(self, part: Records, last: Bounds, after: int, until: int) -> Iterator[Records]:
+        """Each record, once for each of its windows."""
+        counts = self.shape.counts(times_of(part))
+        values = Records(part.batch.drop_columns([RECORD, KEY]), part.origins)
+        step = max(1, BATCH_ROWS // int(counts.max()))
+        for first in range(0, len(counts), step):
+            some = counts[first : first + step]
+            rows = np.repeat(np.arange(len(some)), some)
+            back = (np.repeat(np.cumsum(some), some) - 1 - np.arange(len(rows))) * self.shape.every
+            starts, ends = last.starts[rows + first] - back, last.ends[rows + first] - back
+            # A record that is still held has not been counted in its last window, whatever was deployed then.
+            due = (ends <= until) & ((ends > after) | (back == 0))
+            batch, origins = taken(sliced(values, first, first + step), rows[due])
+            kind = self.totals.schema.field(END).type
+            batch = batch.append_column(START, pa.array(starts[due], kind))
+            yield Records(
+                self.totals.prepare[0].apply(batch.append_column(END, pa.array(ends[due], kind))), origins
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowStep(WholeStep):
+    """A whole step that a stream can run a piece at a time."""
+
+    windows: Windows
+    timing: Timing
+
+
+def window_step(
+    schema: pa.Schema,
+    time: Column,
+    shape: Fixed | Sessions,
+    timing: Timing,
+    by: Mapping[str, Column],
+    measures: Mapping[str, Measure],
+) -> WindowStep:
+    keys = {f"by{index}": column for index, column in enumerate(by.values())}
+    values = {f"value{index}": measure.source for index, measure in enumerate(measures.values())}
+    times = Derived([time], _microseconds, rejects=True)
+    key = key_column(list(by.values())) if by else Derived([time], lambda array: pa.repeat(0, len(array)))
+    bound = pa.field("", pa.timestamp("us", getattr(time.field.type, "tz", None)), False)
+    groups = {
+        name: _Stored(stored, column.field) for name, (stored, column) in zip(by, keys.items(), strict=True)
+    }
+    totals = aggregation(
+        {**groups, START: _Stored(START, bound), END: _Stored(END, bound)},
+        [
+            replace(measure, source=_Stored(stored, measure.source.field))
+            for stored, measure in zip(values, measures.values(), strict=True)
+        ],
+        list(measures),
+    )
+    windows = Windows(shape, totals)
+    prepared = prepare({TIME: times, KEY: key, **keys, **values, RECORD: whole_record(schema)})
+    return WindowStep(totals.schema, [prepared], windows.run, windows=windows, timing=timing)
+
+
+def times_of(prepared: Records) -> Numbers:
+    return np.asarray(prepared.batch.column(TIME).to_numpy(), np.int64)
+
+
+def _microseconds(times: pa.Array) -> pa.Array:
+    is_date = pa.types.is_date32(times.type)
+    ticks = pc.fill_null(times.view(pa.int32() if is_date else pa.int64()), 0).to_numpy().astype(np.int64)
+    if not is_date and times.type.unit == "ns":
+        ticks = ticks // 1000
+    scale = 86_400 * 10**6 if is_date else {"s": 10**6, "ms": 1000}.get(times.type.unit, 1)
+    missing = flags(times.is_null())
+    if len(rows := np.flatnonzero(missing | (ticks > _FURTHEST // scale) | (ticks < -_FURTHEST // scale))):
+        reasons = ["its time is null" if missing[row] else "its time is out of range" for row in rows]
+        raise BadValuesError(rows.tolist(), reasons)
+    return pa.array(ticks * scale)

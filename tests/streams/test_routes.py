@@ -1,0 +1,158 @@
+import json
+from decimal import Decimal
+
+import pytest
+
+from support.pipelines import json_lines, refold
+from support.server import TOKEN, client_of, served
+from support.streams import NUMBERS, numbers, push, read, save, status
+
+EXACT = """
+from:
+  stream: exact
+  schema: {big: 'decimal(38, 0)', price: 'decimal(20, 2)', text: string, items: [{count: long}]}
+to: {stream: copy}
+"""
+
+
+@pytest.fixture
+def client(tmp_path):
+    save(tmp_path, NUMBERS + "to: {stream: out}")
+    save(tmp_path, EXACT, "exact.yaml")
+    with client_of(tmp_path) as client:
+        yield client
+
+
+def test_sensors_with_the_real_commands(example):
+    folder = example("sensors")
+    expected = json_lines(folder / "expected/warm_sensors.jsonl")
+    with served(folder) as (_, client):
+        answer = client.post("/streams/sensors/records", content=(folder / "push.json").read_bytes())
+        assert answer.json() == {"accepted": 12, "repeated": False}
+        env = {"REFOLD_TOKEN": TOKEN, "REFOLD_URL": str(client.base_url)}
+        tailed = refold("tail", "warm_sensors", "--offset", 0, "--limit", len(expected), env=env)
+        assert [json.loads(line, parse_float=Decimal) for line in tailed.stdout.splitlines()] == expected
+        assert read(client, "warm_sensors") == expected
+
+        pipeline = folder / "pipeline.yaml"
+        assert "at offset 12 of sensors" in refold("deploy", pipeline, env=env).stdout
+        pipeline.write_text(pipeline.read_text().replace(".temperature >", ".temprature >"))
+        refused = refold("deploy", env=env)
+        assert refused.returncode == 2
+        assert "did you mean .temperature?" in refused.stderr
+
+
+def test_a_tail_gets_records_pushed_after_it_began(tmp_path):
+    save(tmp_path, NUMBERS + "to: {stream: out}")
+    with served(tmp_path) as (_, client):
+        push(client, "numbers", numbers(1))
+        read(client, "out", 1)
+        with client.stream("GET", "/streams/out/tail") as feed:
+            lines = filter(None, feed.iter_lines())
+            assert next(lines) == "id: 1"
+            push(client, "numbers", numbers(2, 3))
+            assert [next(lines) for _ in range(3)] == ['data: {"n":2}', 'data: {"n":3}', "id: 3"]
+
+
+def test_records_come_back_as_they_were_pushed(client):
+    record = '{"big":123456789012345678901234567890,"price":0.10,"text":"a\\nb é",'
+    record += '"items":[{"count":9007199254740993}]}'
+    spread = record.replace(",", ",\n  ")
+    client.post("/streams/exact/records", content=f'{{\n"records": [{spread}]}}').raise_for_status()
+    assert client.get("/streams/exact/records").text == f'{{"records":[{record}],"next":1}}'
+    assert read(client, "copy", 1) == [json.loads(record, parse_float=Decimal)]
+
+
+@pytest.mark.parametrize(
+    ("query", "values", "after"),
+    [
+        ("offset=0&limit=2", [0, 1], 2),
+        ("offset=1&limit=4", [1, 2, 3, 4], 5),
+        ("offset=4&limit=1", [4], 5),
+        ("offset=3", [3, 4, 5], 6),
+        ("offset=6", [], 6),
+        ("offset=-2", [4, 5], 6),
+        ("offset=-99&limit=1", [0], 1),
+        ("offset=end", [], 6),
+    ],
+)
+def test_pages(client, query, values, after):
+    push(client, "numbers", numbers(0, 1, 2))
+    push(client, "numbers", numbers(3, 4, 5))
+    assert client.get(f"/streams/numbers/records?{query}").json() == {
+        "records": numbers(*values),
+        "next": after,
+    }
+
+
+@pytest.mark.parametrize(
+    ("record", "path"),
+    [
+        ('{"items": [{"count": 1}, {"count": "two"}]}', ".items[1].count"),
+        ('{"price": 0.001}', ".price"),
+        ('{"text": "a", "text": "b"}', ".text"),
+        ('{"colour": "red"}', "."),
+        ("7", "."),
+    ],
+)
+def test_one_bad_record_refuses_the_request(client, record, path):
+    answer = client.post("/streams/exact/records", content=f'{{"records": [{{"text": "fine"}}, {record}]}}')
+    assert (answer.status_code, answer.json()["index"], answer.json()["path"]) == (400, 1, path), answer.text
+    assert read(client, "exact") == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"[]",
+        b"{}",
+        b'{"records": {}}',
+        b'{"records": [{"n": 1}',
+        b'{"records": [{"n": 1}], "more": 1}',
+        b'{"records": [{"n": 1}], "records": []}',
+        b'{"records": [{"\xff": 1}]}',
+        b'{"records": [' + b"[" * 100_000 + b"]" * 100_000 + b"]}",
+    ],
+    ids=range(9),
+)
+def test_a_malformed_body_is_refused(client, body):
+    assert client.post("/streams/numbers/records", content=body).status_code == 400
+    assert read(client, "numbers") == []
+
+
+def test_wrong_names_and_offsets(client):
+    assert "did you mean numbers?" in client.get("/streams/number/records").json()["detail"]
+    assert client.post("/streams/number/records", json={"records": []}).status_code == 404
+    assert "no pipeline reads" in client.post("/streams/out/records", json={"records": []}).json()["detail"]
+    for offset in ("x", "1", "0,0", "9" * 30):
+        assert client.get("/streams/numbers/records", params={"offset": offset}).status_code == 400
+
+
+def test_a_repeated_key_adds_nothing_even_after_a_restart(tmp_path):
+    save(tmp_path, NUMBERS + "to: {stream: out}")
+    with client_of(tmp_path) as client:
+        assert push(client, "numbers", numbers(1, 2), "key") == {"accepted": 2, "repeated": False}
+    with client_of(tmp_path) as client:
+        assert push(client, "numbers", numbers(1, 2), "key") == {"accepted": 0, "repeated": True}
+        other = {"json": {"records": numbers(3)}, "headers": {"Idempotency-Key": "key"}}
+        assert client.post("/streams/numbers/records", **other).status_code == 409
+        assert read(client, "out", 2) == read(client, "numbers") == numbers(1, 2)
+
+
+def test_streams_need_the_token(client):
+    for path in ("/streams", "/streams/numbers/records", "/streams/numbers/tail", "/deployments"):
+        assert client.get(path, headers={"Authorization": ""}).status_code == 401
+
+
+def test_a_full_stream_refuses_pushes_and_shows_its_lag(tmp_path):
+    save(tmp_path, NUMBERS + "steps: [filter: .missing]\nto: {stream: out}")
+    save(tmp_path, "profiles: {local: {connections: {streams: {max_bytes: 20}}}}", "refold.yaml")
+    with client_of(tmp_path) as client:
+        push(client, "numbers", numbers(1, 2))
+        assert client.post("/streams/numbers/records", json={"records": numbers(3)}).status_code == 429
+        assert read(client, "numbers") == numbers(1, 2)
+        status(client, state="failed")
+        metrics = client.get("/metrics").text
+    assert 'refold_stream_lag_records{pipeline="pipeline.yaml",stream="numbers"} 2.0' in metrics
+    assert 'refold_stream_pipeline_up{pipeline="pipeline.yaml"} 0.0' in metrics
