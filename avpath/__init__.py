@@ -14,6 +14,7 @@ __all__ = [
     "PathSyntaxError",
     "PathTypeError",
     "UnknownFieldError",
+    "check_not_literal",
     "check_syntax",
     "compile",
     "compile_condition",
@@ -25,14 +26,16 @@ __all__ = [
 # These are imported on first use, so that the errors can be had without loading pyarrow or lark.
 _MODULES = {
     "expression": ("Condition", "Expression", "compile_condition", "compile_expression"),
-    "parser": ("check_syntax", "split_call"),
+    "parser": ("split_call",),
     "path": ("Path", "compile", "routes"),
+    "slips": ("check_not_literal", "check_syntax"),
 }
 
 if TYPE_CHECKING:
     from avpath.expression import Condition, Expression, compile_condition, compile_expression
-    from avpath.parser import check_syntax, split_call
+    from avpath.parser import split_call
     from avpath.path import Path, compile, routes
+    from avpath.slips import check_not_literal, check_syntax
 else:
 
     def __getattr__(name):

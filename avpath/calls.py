@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from avpath import columns, functions, tree, types, unify
 from avpath.columns import Indexes
-from avpath.errors import UnknownFieldError, did_you_mean
+from avpath.errors import UnknownFieldError
 from avpath.functions.declaration import Argument, ArgumentError, Function
+from avpath.functions.synonyms import ADVICE, suggestion
 from avpath.items import View
 from avpath.selection import Column, Scope, Selection, computed, read
 from avpath.strands import Frame
@@ -29,11 +30,10 @@ def function_of(node: tree.Call, scope: Scope) -> Function:
     """The function that is called, if it takes that many arguments."""
     function = functions.find(node.name)
     if function is None:
-        hint = did_you_mean(node.name, functions.names(), "{}(...)")
+        hint = ADVICE.get(node.name.lower()) or suggestion(node.name, functions.names())
         if types.is_record(scope.subject.field) and node.name in scope.subject.field.type.names:
             hint = f'to look into the field, write .{node.name}("key")'
-        elif node.name.lower() == "not":
-            hint = "write ! for 'not'"
+        hint = hint or "the function reference lists them all"
         raise scope.error(node, f"there is no function {node.name}", hint, UnknownFieldError)
     signature = inspect.signature(function.bind)
     try:

@@ -19,6 +19,7 @@ from avpath.selection import Scope, Selection, Test, some_item, typed
 from avpath.strands import Frame, Strand
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_GIVE_A_TYPE = "declare the parameter's `type`, such as long or boolean"
 
 
 def truth(selection: Selection, scope: Scope) -> Test:
@@ -51,6 +52,10 @@ def compare(node: tree.Comparison, left: Selection, right: Selection, scope: Sco
         scope.need(*left.strands)
         return some_item([(strand, partial(_null_test, how)) for strand in left.strands])
     lefts, rights = _values(left, scope), _values(right, scope)
+    kinds = {kind_of(strand.field) for strand in _typed(lefts)}
+    if kinds <= ({"boolean", "number"} if how.is_strict else {"boolean"}) and _untyped(right):
+        message = f"{rights[0]} is text, which cannot be compared with {typed(_typed(lefts)[0])} like this"
+        raise scope.error(node, message, _GIVE_A_TYPE)
     scope.spend(len(lefts) * len(rights), node)
     is_constant = right.constants is not None
     fitting = [pair for pair in product(lefts, rights) if _fits(how, *pair, is_constant)]
@@ -59,6 +64,15 @@ def compare(node: tree.Comparison, left: Selection, right: Selection, scope: Sco
     if right.constants is None:
         return partial(_some_pair, how, fitting, right.is_of_record)
     return _against_constants(node, how, fitting, right.constants, scope)
+
+
+def _untyped(selection: Selection) -> list[str]:
+    return [value for value in selection.constants or () if isinstance(value, constants.Untyped)]
+
+
+def check_truth(node: tree.Node, selection: Selection, scope: Scope) -> None:
+    if any(value.lower() in ("true", "false") for value in _untyped(selection)):
+        raise scope.error(node, f'{selection.strands[0]} is text, and even "false" is true', _GIVE_A_TYPE)
 
 
 def _steadiness(selection: Selection) -> tuple[bool, bool, bool]:

@@ -77,7 +77,9 @@ def _condition(node: tree.Node, scope: Scope) -> Test:
             failures = scope.usage.failures
             tests += [condition(other, scope) for other in others]
             return choices.logic(node.operator, tests, scope.usage.failures > failures)
-    return comparison.truth(select(node, scope), scope)
+    selection = select(node, scope)
+    comparison.check_truth(node, selection, scope)
+    return comparison.truth(selection, scope)
 
 
 def _subject_paths(node: tree.Node) -> list[tree.Path]:

@@ -29,6 +29,10 @@ _TYPES = {
 }
 
 
+class Untyped(str):
+    """A parameter's value that is text only because it was given no type."""
+
+
 def constant(value: Any, label: str | None = None) -> Selection:
     field = field_of(value)
     scalar = pa.scalar(_storable(value), field.type)

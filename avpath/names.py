@@ -70,6 +70,8 @@ def _named(step: tree.Name, strand: Strand, scope: Scope) -> list[Strand]:
 def _unknown(step: tree.Node, missing: str, lead: str, known: Iterable[str], scope: Scope) -> PathError:
     written = [strands.dotted(each) for each in dict.fromkeys(known)]
     hint = did_you_mean(strands.dotted(missing), written)
+    if not scope.record.type.num_fields:
+        hint = "it has none at all; to run on an input that may be empty, declare the source's `schema`"
     return scope.error(step, f"{lead} {strands.dotted(missing)[1:]}", hint, UnknownFieldError)
 
 
@@ -82,7 +84,9 @@ def _containers(strand: Strand, step: tree.Node, scope: Scope) -> list[Strand]:
     else:
         found = [strand] if _is_container(strand.field) else []
     if not found:
-        raise scope.error(step, f"{typed(strand)} has no fields")
+        is_subject = strand.place == scope.subject.place
+        hint = "here . is that value itself; the record's fields start with ^." if is_subject else None
+        raise scope.error(step, f"{typed(strand)} has no fields", hint)
     return found
 
 

@@ -21,11 +21,6 @@ MAX_EXPONENT = 308  # of a double
 KEYWORDS = {"true": True, "false": False, "null": None}
 
 
-def check_syntax(text: str) -> None:
-    """Raises `PathSyntaxError` unless `text` is an expression or a JSONPath."""
-    parse(text)
-
-
 def split_call(text: str) -> tuple[str, list[tuple[str, int]]] | None:
     """If the whole expression is one call: its name, and each argument's text and offset."""
     call = parse(text)

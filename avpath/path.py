@@ -105,11 +105,15 @@ def routes(text: str, schema: Schema, substitutions: Substitutions = None) -> li
 
 def _routes(node: tree.Node, selection: Selection, scope: Scope) -> list[Route]:
     found: dict[Route, None] = {}
-    for strand in edits.Targets(node, selection, scope).strands:
+    targets = edits.Targets(node, selection, scope)
+    for strand in targets.strands:
         place = strand.place or ()
         if strand.partial:
             hint = "leave out the index, predicate or map key"
             raise scope.error(node, f"this picks only some values of {strand}, not a whole field", hint)
+        if place[-1:] == (None,) and types.is_map(targets.stored(place[:-1])):
+            hint = "leave out the last step; `explode` gives a record for each entry"
+            raise scope.error(node, f"{strand} stands for the values of a map, which are not fields", hint)
         if any(isinstance(step, int) for step in place):
             raise scope.error(node, f"{strand} lies inside a union, so only some records have it")
         found[route_of(place)] = None

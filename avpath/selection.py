@@ -123,7 +123,7 @@ def item_type(parts: Sequence[Strand], scope: Scope, node: tree.Node) -> pa.Fiel
         return unified
     first = next(strand for strand in parts if not pa.types.is_null(strand.field.type))
     other = next((strand for strand in parts if unify.unify([first.field, strand.field]) is None), parts[-1])
-    hint = "select values of one type, or give each its own path"
+    hint = "cast one of them, or give each its own path"
     raise scope.error(node, f"{typed(first)} and {typed(other)} have no common type", hint)
 
 

@@ -17,11 +17,18 @@ _HINTS = {
     "or": "write || for 'or'",
     "not": "write ! for 'not'",
     "is": "write == null or != null",
-    "in": "write === $name, with a list as the parameter, or join comparisons with ||",
+    "in": "write === array(1, 2), or === $name with a list as the parameter",
+    **dict.fromkeys(
+        ("like", "=~"), "write ^= (starts with), $= (ends with), *= (contains) or regex_match(...)"
+    ),
+    **dict.fromkeys(("asc", "desc"), "give the direction beside the key: {by: .price, descending: true}"),
+    ",": "a setting that takes several paths takes them as a list: [.a, .b]",
+    "[": "write array(1, 2) for an array",
+    "{": 'write record("name", value) for a record',
     "|": "write || for 'or', or put several paths in brackets: (.a | .b)",
     "..": "a name or * must follow directly: ..name",
     "@": "the current item is a dot: .price",
-    "?": "a filter goes in braces: .books{.price < 10}",
+    "?": "a filter goes in braces: .books{.price < 10}; a choice is if(condition, a, b)",
     "$": "a parameter is $name, and JSONPath starts with $. or $[",
     **dict.fromkeys("“”‘’`", "quote text with \" or '"),
 }
@@ -29,6 +36,7 @@ _HINTS = {
 
 def unexpected(text: str, position: int) -> PathSyntaxError:
     """The error for whatever stands at `position`."""
+    position -= text[position - 1 : position + 1] == "<>"
     match = _PIECE.match(text, position)
     piece = match.group() if match else text[position]
     before = text[:position]
@@ -42,10 +50,16 @@ def unexpected(text: str, position: int) -> PathSyntaxError:
         hint = "write [*] for every element"
     elif piece == "}" and before.rstrip().endswith("{"):
         hint = "the braces need a condition, such as {.price < 10}"
+    elif piece == "*" and before.rstrip().endswith("count("):
+        hint = "write count() to count the records"
+    elif piece == "=" and re.search(r",\s*\w+\s*$", before):
+        hint = "arguments have no names; give them in order"
     elif piece.lower() in _HINTS:
         hint = _HINTS[piece.lower()]
     elif re.match(r"\.?\w", piece) and re.search(r"\.\w*\Z", before.rstrip()):
         hint = _QUOTE_THE_NAME
+    elif re.match(r"\s*[^\W\d][^.(]*$", before):
+        hint = f"write '\"{text.strip()}\"' in YAML for the text"
     else:
         hint = None
     return PathSyntaxError(f"unexpected {piece[:40]!r}", text, position, hint)
@@ -54,7 +68,8 @@ def unexpected(text: str, position: int) -> PathSyntaxError:
 def unfinished(text: str) -> PathSyntaxError:
     """The error for a text that ends too early."""
     if not text.strip():
-        return PathSyntaxError("the path is empty", text, 0, "write . for the whole record")
+        hint = "write . for the whole record, or '\"\"' in YAML for an empty text"
+        return PathSyntaxError("the path is empty", text, 0, hint)
     still_open: list[re.Match[str]] = []
     for piece in _PIECE.finditer(text):
         if piece.group() in _CLOSERS:
@@ -71,6 +86,8 @@ def unfinished(text: str) -> PathSyntaxError:
 def bare_word(text: str, position: int, word: str) -> PathSyntaxError:
     if word.lower() in ("true", "false", "null"):
         hint = f"write {word.lower()} in lower case"
+    elif word == "None":
+        hint = "write null"
     elif re.search(r"\.\w+-$", text[:position]):
         hint = _QUOTE_THE_NAME
     else:

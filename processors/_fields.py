@@ -22,7 +22,9 @@ def output_name(name: str) -> str:
         advice = (
             "the name comes first, as in `city: .address.city`" if name[:1] == "." else "`rename` takes any"
         )
-        raise ValueError(f"an output name is letters, digits and _, with dots to nest; {advice}")
+        raise ValueError(
+            f"{name!r} is no output name: use letters, digits and _, with dots to nest; {advice}"
+        )
     return name
 
 

@@ -25,7 +25,7 @@ class Distinct(Processor):
     @field_validator("by", mode="before")
     @classmethod
     def _whole_record_if_empty(cls, value: object) -> object:
-        return "." if value is None else value
+        return "." if value in (None, True, "true") else value
 
     def bind(self, schema: pa.Schema, binding: Binding) -> WholeStep:
         key = key_column(expressions(self.by, schema, binding, "by"))

@@ -1,6 +1,6 @@
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, field_validator
 
 import avpath
 from refold.plugins.binding import Binding, ExpressionText, FlowName
@@ -18,6 +18,13 @@ class Filter(Processor):
     otherwise: FlowName | None = Field(
         default=None, description="A flow with no `from`, which takes the others."
     )
+
+    @field_validator("where")
+    @classmethod
+    def _depends_on_something(cls, text: str) -> str:
+        if text not in ("true", "false"):
+            avpath.check_not_literal(text)
+        return text
 
     def routed_flow(self) -> str | None:
         return self.otherwise

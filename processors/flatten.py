@@ -26,7 +26,7 @@ class Flatten(Processor):
     example = "flatten: ."
 
     path: Annotated[list[PathText], BeforeValidator(one_or_list)] = Field(
-        min_length=1, description="The records to flatten."
+        default=["."], min_length=1, description="The records to flatten."
     )
     separator: str = Field(default="_", description="What joins the names.")
 

@@ -1,13 +1,14 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from avpath import types
 from avpath.needs import Needs
 from refold.errors import mistake
 from refold.plugins.binding import Binding, ExpressionText, FlowName
+from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, WholeStep
 from refold.relational.joining import FilteringJoin, PairingJoin
 from refold.relational.keys import can_be_equal, stored_alike
@@ -32,9 +33,20 @@ class Join(Processor):
         "`semi` keeps the records that have a match and `anti` those that have none; neither adds fields.",
     )
     match: dict[ExpressionText, ExpressionText] = Field(
-        min_length=1, description="Each key of this flow, with the key of the other flow that it must equal."
+        min_length=1,
+        description="Each key of this flow, with the key of the other flow that it must equal; "
+        "or the keys that both flows have.",
     )
     prefix: str = Field(default="", description="Put before the name of every field of the other flow.")
+
+    @field_validator("match", mode="before")
+    @classmethod
+    def _same_on_both_sides(cls, value: object) -> object:
+        if value is None or isinstance(value, Mapping):
+            return value
+        if any("=" in str(key) for key in one_or_list(value)):
+            raise ValueError("write each pair of keys as a line, such as `.customer_id: .id`")
+        return {str(key): key for key in one_or_list(value)}
 
     def other_flows(self) -> Sequence[str]:
         return [self.with_]

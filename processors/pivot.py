@@ -13,7 +13,7 @@ from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, WholeStep
 from refold.relational.aggregation import aggregation, bind_measure
 from refold.relational.preparing import Column, Derived
-from refold.relational.settings import check_new_names, expressions, together
+from refold.relational.settings import GroupKeys, check_new_names, expressions, together
 from refold.schemas.nesting import rows_where
 
 
@@ -28,9 +28,7 @@ class Pivot(Processor):
         "pivot:\n  by:\n    region: .region\n  column: .quarter\n  values: [Q1, Q2]\n  cell: sum(.amount)"
     )
 
-    by: dict[str, ExpressionText] = Field(
-        default={}, description="Output name: expression, as in `aggregate`."
-    )
+    by: GroupKeys = Field(default={}, description="Output name: expression, as in `aggregate`.")
     column: ExpressionText = Field(description="The value that picks the field for a record.")
     values: Annotated[
         list[Annotated[str, Field(coerce_numbers_to_str=True)]], BeforeValidator(one_or_list)

@@ -25,6 +25,8 @@ class Rename(Processor):
 
         def add(path: str) -> None:
             for route in routes_of(path, schema, binding, "names", path):
+                if len(route) > 1 and self.names[path].startswith(f"{route[0]}."):
+                    raise mistake("give the field's own new name, without its parents", "names", path)
                 if not route or names.setdefault(route, self.names[path]) != self.names[path]:
                     raise mistake("this field is renamed twice" if route else "name a field", "names", path)
 

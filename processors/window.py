@@ -1,11 +1,12 @@
 import pyarrow as pa
 from pydantic import Field
 
-from refold.plugins.binding import Binding, ExpressionText
+from refold.plugins.binding import Binding
 from refold.plugins.processor import Processor, WholeStep
 from refold.relational.preparing import KEY, RECORD, as_needed, key_column, prepare, whole_record
 from refold.relational.settings import (
     Expressions,
+    NamedExpressions,
     SortKeys,
     check_new_names,
     expressions,
@@ -34,7 +35,7 @@ class Window(Processor):
     order: SortKeys = Field(
         default=[], description="The order in a group, as in `sort`. Ties keep input order."
     )
-    fields: dict[str, ExpressionText] = Field(min_length=1, description="New name: one call of a function.")
+    fields: NamedExpressions = Field(min_length=1, description="New name: one call of a function.")
 
     def bind(self, schema: pa.Schema, binding: Binding) -> WholeStep:
         check_new_names(

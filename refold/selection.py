@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from avpath.errors import PathError
 from refold.api import Pipeline
-from refold.errors import PipelineError
+from refold.errors import PipelineError, mistake
 from refold.execution.job import Collected, collect
 from refold.execution.preview import part_of
 from refold.formats.contract import Reader
@@ -33,32 +35,48 @@ def select(
     `fields` maps output names to expressions, or lists the paths to keep. `options` are a source's, such
     as `format`. A wrong path raises the `avpath` error.
     """
-    pipeline = Pipeline(
-        "select", parameters={name: {"default": value} for name, value in (parameters or {}).items()}
-    )
+    pipeline = Pipeline("select")
     flow = pipeline.flow().field_selector(with_dots(fields))
     reader = None
     if _is_path(source) or (isinstance(source, list) and source and all(map(_is_path, source))):
         flow.read(source, **options)
+    elif not hasattr(source, "__arrow_c_stream__"):
+        flow.read(inline=[source] if isinstance(source, Mapping) else list(source), **options)
+    elif options:
+        raise mistake(f"`{next(iter(options))}` does not apply to Arrow data, which brings its schema")
     else:
-        flow.read(inline=[], **options)
-        is_arrow = hasattr(source, "__arrow_c_stream__")
-        reader = MemoryReader.of_arrow(source) if is_arrow else MemoryReader.of_records(list(source))
+        flow.read(inline=[])
+        reader = MemoryReader.of_arrow(source)
     try:
-        return collect_flow(pipeline, profile, reader).table(f"{MAIN_FLOW}.1")
+        with without_keys():
+            return collect_flow(pipeline, profile, reader, parameters=parameters).table(f"{MAIN_FLOW}.1")
     except PipelineError as error:
         cause = error.mistakes[0].cause
         raise (cause if isinstance(cause, PathError) else error) from None
 
 
 def collect_flow(
-    pipeline: Pipeline, profile: str | None, reader: Reader[Any] | None = None, most: int | None = None
+    pipeline: Pipeline,
+    profile: str | None,
+    reader: Reader[Any] | None = None,
+    most: int | None = None,
+    parameters: Mapping[str, Any] | None = None,
 ) -> Collected:
     """The records at the end of a pipeline's only flow, whose source `reader` may replace."""
     graph = pipeline.sound_graph(profile)
+    graph.parameters.values.update(parameters or {})
     end = graph.ends[MAIN_FLOW]
     plan = make_plan(part_of(graph, [end]), replaced={f"{MAIN_FLOW}.from": reader} if reader else None)
     return collect(plan, [end], most=most)
+
+
+@contextmanager
+def without_keys() -> Iterator[None]:
+    """The caller wrote no pipeline, so the keys that lead to a mistake in it would mean nothing."""
+    try:
+        yield
+    except PipelineError as error:
+        raise PipelineError(replace(found, at=()) for found in error.mistakes) from None
 
 
 def with_dots(fields: Mapping[str, str] | Sequence[str]) -> dict[str, str] | list[str]:
@@ -69,7 +87,7 @@ def with_dots(fields: Mapping[str, str] | Sequence[str]) -> dict[str, str] | lis
 
 
 def with_dot(text: str) -> str:
-    return f".{text}" if isinstance(text, str) and _LEADING_NAME.match(text) else text
+    return f".{text.lstrip()}" if isinstance(text, str) and _LEADING_NAME.match(text.lstrip()) else text
 
 
 def _is_path(source: Any) -> bool:

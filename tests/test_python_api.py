@@ -48,3 +48,24 @@ def test_a_pipeline_built_in_code(tmp_path):
     assert (preview.before.num_rows, preview.after.num_rows, preview.made_from) == (2, 1, [0])
     assert pipeline.run().written == 1
     assert json_lines(tmp_path / "out.jsonl") == [{"id": 1, "n_name": "one"}]
+
+
+def test_select_binds_any_value_and_applies_a_declared_schema():
+    table = refold.select([{"a": 1}], {"a": ".a", "b": ".a == $p"}, {"p": None}, schema={"a": "double"})
+    assert table.schema.field("a").type == pa.float64()
+    assert table.to_pylist() == [{"a": 1.0, "b": False}]
+    with pytest.raises(refold.PipelineError, match="does not apply to Arrow data"):
+        refold.select(table, [".a"], schema={"a": "string"})
+
+
+def test_a_mistake_in_select_shows_no_keys_of_a_pipeline():
+    with pytest.raises(refold.PipelineError, match=r"^'a b' is no output name"):
+        refold.select(RECORDS, {"a b": ".tags"})
+
+
+def test_name_is_a_setting_where_the_step_has_a_use_for_it(tmp_path):
+    pipeline = refold.Pipeline(folder=tmp_path)
+    flow = pipeline.flow().read(inline=[{"a": "x", "b": 1}, {"a": "y", "b": 2}])
+    flow.field_selector(name=".a", b_=".b").unpivot(fields=".b_", name="key")
+    flow.sort(".value", descending=True, name="largest first")
+    assert pipeline.preview("largest first").after.to_pylist()[0] == {"name": "y", "key": "b_", "value": 2}

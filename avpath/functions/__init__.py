@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from avpath.functions.declaration import Function
+from avpath.functions.synonyms import ALIASES
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
@@ -29,6 +30,7 @@ _FAMILIES = {
 
 def find(name: str) -> Function | None:
     """The function of that name. An installed package cannot replace a built-in one."""
+    name = ALIASES.get(name, name)
     for module in _FAMILIES.values():
         if name in _declared_in(module):
             return _declared_in(module)[name]

@@ -213,6 +213,8 @@ def substring(text: Argument, start: Argument, length: Argument | None = None) -
     options = [start] if length is None else [start, length]
     for option in options:
         expect(option, INTEGER)
+    if length and length.is_constant and (length.value or 0) < 0:
+        raise ArgumentError(length, "this is a length, not an end, so it cannot be negative")
     return with_options(
         pa.string(),
         text,

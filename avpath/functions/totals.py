@@ -100,7 +100,7 @@ def _sum_decimals(members: Members, result: pa.DataType) -> pa.Array:
 
 @function(Example("average(.scores)", "4.0", _SCORES), elementwise=False)
 def average(array: Argument) -> Call:
-    """The mean of the numbers, as a double, and null if there are none."""
+    """The mean of the numbers, as a double, and null if there are none. Also `avg` and `mean`."""
     element_of(array, NUMBER)
 
     def kernel(lists: pa.Array) -> pa.Array:

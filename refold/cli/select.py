@@ -38,14 +38,14 @@ def select(
     profile: ProfileName = None,
 ) -> None:
     """Run the Field selector on a file: a table on a terminal, else JSON Lines."""
-    from refold.selection import collect_flow, with_dot, with_dots
+    from refold.selection import collect_flow, with_dot, with_dots, without_keys
 
     pipeline = refold.Pipeline("select", parameters=pairs(settings, "--set"))
     flow = pipeline.flow()
     if where:
         flow.filter(with_dot(where))
     flow.field_selector(with_dots(_selectors(fields)))
-    with source_of([file], format_name, input_options) as source:
+    with without_keys(), source_of([file], format_name, input_options) as source:
         flow.read(**source)
         if to is None and not output_options and sys.stdout.isatty():
             from refold.cli.tables import print_records

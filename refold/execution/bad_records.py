@@ -16,9 +16,12 @@ class BadRecord(NamedTuple):
     reason: str
     record: str  # as JSON: what the step received, or the text that could not be read
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}, {self.unit} {self.number}: " if self.file else ""
+
     def __str__(self) -> str:
-        place = f"{self.file}, {self.unit} {self.number}: " if self.file else ""
-        return place + (self.reason if self.step == "read" else f"{self.step}: {self.reason}")
+        return self.place + (self.reason if self.step == "read" else f"{self.step}: {self.reason}")
 
     def json_line(self) -> str:
         known = {key: value for key, value in self._asdict().items() if key != "record"}

@@ -68,7 +68,7 @@ def write_outputs(
                 watcher.start(plan)
             work = _work(plan, list(outputs) if watcher else (), set_aside is not None)
             run = Run(work, outputs, set_aside, watcher.add if watcher else None, on_progress)
-            plan.graph.profile.engine.execute(run)
+            run.execute()
             if before_commit:
                 before_commit(transaction)
             committed = transaction.commit()
@@ -107,7 +107,7 @@ def collect(plan: Plan, taps: Collection[str], keep_bad: bool = False, most: int
                 records[node_id].append(tapped)
 
         run = Run(_work(plan, taps, keep_bad), {}, bad_records.extend if keep_bad else None, keep)
-        plan.graph.profile.engine.execute(run)
+        run.execute()
         return Collected(plan, records, bad_records, run)
 
     return _with_final_schema(plan, attempt)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from refold.errors import RunError
 from refold.plugins.processor import Records
 
 # A record's origin is the number of its chunk, shifted by this, plus its position in the chunk.
@@ -24,6 +25,15 @@ class Reject(NamedTuple):
     step: str
     reason: str
     record: str  # as JSON
+
+
+class UntracedError(RunError):
+    """A failure at the record of that `origin`, which may lie in a `chunk` that is not yet accepted."""
+
+    def __init__(self, message: str, origin: int = 0, chunk: ChunkRead | None = None) -> None:
+        super().__init__(message)
+        self.origin = origin
+        self.chunk = chunk
 
 
 @dataclass

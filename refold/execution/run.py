@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from refold.errors import RunError
 from refold.execution.bad_records import BadRecord, Origins
-from refold.execution.outcome import Counts, Outcome
+from refold.execution.outcome import Counts, Outcome, Reject, UntracedError
 from refold.execution.stage import Work
 from refold.output.transaction import Output
 from refold.plugins.processor import Records
@@ -45,6 +46,16 @@ class Run:
         return sum(
             self.counts[source].records + self.counts[source].rejected for source in self.work.plan.sources
         )
+
+    def execute(self) -> None:
+        try:
+            self.work.plan.graph.profile.engine.execute(self)
+        except UntracedError as error:
+            if error.chunk:
+                self._origins.add(error.chunk)
+            raise RunError(
+                self._origins.trace(Reject(error.origin, "", "", "")).place + str(error)
+            ) from error
 
     def accept(self, outcome: Outcome) -> None:
         """Takes all of an outcome but `prepared`, which the engine keeps for the whole steps."""

@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from avpath.errors import BadValuesError, PathError
 from refold.errors import RunError
-from refold.execution.outcome import POSITION_BITS, ChunkRead, Outcome, Reject
+from refold.execution.outcome import POSITION_BITS, ChunkRead, Outcome, Reject, UntracedError
 from refold.formats.contract import Decoded
 from refold.formats.memory import json_lines
 from refold.planning.graph import Node, RoutedNode, StepNode
 from refold.planning.plan import Plan
-from refold.plugins.processor import Records, Rows, RowStep, WholeStep
+from refold.plugins.processor import BreachError, Records, Rows, RowStep, WholeStep
 
 Result = TypeVar("Result")
 Steps = Mapping[str, RowStep | WholeStep]
@@ -151,7 +151,7 @@ class _Passage:
         started = time.perf_counter()
         while True:
             try:
-                with blamed_on(node):
+                with blamed_on(node, records, self.outcome.chunk):
                     result = action(records.batch)
             except BadValuesError as error:
                 records = self._reject(node, records, error)
@@ -176,9 +176,12 @@ def _only(records: Records, mask: np.ndarray[Any, np.dtype[np.bool_]]) -> Record
 
 
 @contextmanager
-def blamed_on(node: Node) -> Iterator[None]:
+def blamed_on(node: Node, records: Records | None = None, chunk: ChunkRead | None = None) -> Iterator[None]:
     """Names the step in a failure that it causes."""
     try:
         yield
+    except BreachError as error:
+        origin = int(records.origins[error.row]) if records else error.row
+        raise UntracedError(f"{node.title}: {error}", origin, chunk) from error
     except (RunError, PathError) as error:
         raise RunError(f"{node.title}: {error}") from error

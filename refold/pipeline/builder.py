@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from keyword import iskeyword
 from typing import Any, Self
 
 from refold.plugins import registry
@@ -28,11 +29,22 @@ class FlowBuilder:
         ]
         return self
 
-    def step(self, kind: str, value: Any = None, /, *, name: str | None = None, **settings: Any) -> Self:
-        """Takes the step's value as it stands in a pipeline file, or its settings as keywords."""
-        if settings and value is not None:
-            raise TypeError(f"give {kind} its value or keyword settings, not both")
-        value = {key.removesuffix("_"): item for key, item in settings.items()} if value is None else value
+    def step(self, kind: str, value: Any = None, /, **settings: Any) -> Self:
+        """Takes the step's value as it stands in a pipeline file, its settings as keywords, or both.
+
+        `name` names the step, unless all is given as keywords and the step has a use for that one.
+        """
+        model = registry.load("processors", kind)
+        is_setting = value is None and (model.only_shorthand or "name" in model.model_fields)
+        name = None if is_setting else settings.pop("name", None)
+        keywords = {
+            key[:-1] if iskeyword(key[:-1]) and key[-1] == "_" else key: settings[key] for key in settings
+        }
+        if value is None:
+            value = keywords
+        elif keywords:
+            is_named = model.is_short_form(value) and not model.only_shorthand
+            value = {**({model.shorthand: value} if is_named else value), **keywords}
         step = {"name": name, kind: value} if name else {kind: value}
         self._settings["steps"] = [*(self._settings.get("steps") or []), step]
         return self

@@ -55,6 +55,7 @@ def _endpoint(method: str, settings: Any) -> str:
 
 def _step(step: Mapping[str, Any]) -> str:
     ((kind, value),) = ((key, value) for key, value in step.items() if key != "name")
+    value = {} if value is None else value
     name = {"name": step["name"]} if step.get("name") else {}
     if _is_name(kind) and not hasattr(FlowBuilder, kind):
         return _call(f".{kind}", [value], name, _INDENT)

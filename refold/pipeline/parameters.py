@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter
 
+from avpath.constants import Untyped
 from avpath.errors import did_you_mean
 from refold.errors import Keys, Mistake, PipelineError, mistake
 from refold.pipeline.validation import Mistakes, validate
@@ -37,12 +38,14 @@ class Variable(Component):
 
     def value_of(self, given: Any) -> Any:
         if isinstance(self.default, list) and isinstance(given, str):
-            given = given.split(",") if given else []
+            given = [item.strip() for item in given.split(",")] if given else []
         return [self._scalar(item) for item in given] if isinstance(given, list) else self._scalar(given)
 
     def _scalar(self, given: Any) -> Any:
         if isinstance(given, Mapping | list):
             raise mistake("a parameter is a single value or a list of them")
+        if isinstance(given, str) and "type" not in self.model_fields_set:
+            return Untyped(given)
         try:
             return _READERS[self.type](given) if isinstance(given, str) else given
         except (ValueError, ArithmeticError):

@@ -33,7 +33,7 @@ class ProfileSettings(Component):
 
 
 class ProfilesFile(Component):
-    profiles: dict[str, Settings] = Field(description="Run profiles by name.")
+    profiles: dict[str, Settings] = Field(default={}, description="Run profiles by name.")
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,9 @@ def load_profiles(folder: Path, only: str | None = None) -> list[Profile]:
 
     document = read_document(path)
     try:
-        return _profiles(validate(ProfilesFile, document.data).profiles, only, f"{path} does not have it")
+        return _profiles(
+            validate(ProfilesFile, document.data or {}).profiles, only, f"{path} does not have it"
+        )
     except PipelineError as error:
         raise document.error(error.mistakes) from None
 

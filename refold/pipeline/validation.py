@@ -49,8 +49,7 @@ def validate(model: type[Model], data: Any) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        found = [_mistake(model, detail) for detail in error.errors()]
-        raise PipelineError(found) from None
+        raise PipelineError(_mistake(model, detail) for detail in error.errors()) from None
 
 
 def key_names(model: type[BaseModel]) -> list[str]:
@@ -70,11 +69,13 @@ def _mistake(model: type[BaseModel], detail: ErrorDetails) -> Mistake:
         return Mistake(f"`{at[-1]}` is missing", at)
     if kind == "literal_error":
         return Mistake(f"expected {detail['ctx']['expected']}, not {given!r}", at)
+    if kind == "too_short" and not given:
+        return Mistake("this cannot be empty", at)
     if kind in _EXPECTED:
         needs_quotes = kind == "string_type" and isinstance(given, Mapping | list)
         hint = "text that starts with { or [, or holds `: `, needs 'single quotes'" if needs_quotes else None
         return Mistake(f"expected {_EXPECTED[kind]}, not {_describe(given)}", at, hint)
-    return Mistake(str(cause) if cause else detail["msg"][0].lower() + detail["msg"][1:], at)
+    return Mistake(str(cause) if cause else detail["msg"][0].lower() + detail["msg"][1:], at, cause=cause)
 
 
 def _describe(given: Any) -> str:

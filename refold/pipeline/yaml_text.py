@@ -1,5 +1,6 @@
 """Reads YAML without letting it change anything: every scalar stays the text that was typed."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from refold.pipeline.document import Document, Span, place_in
 from refold.pipeline.scalars import Plain
 
 _MAX_VALUES = 500_000  # aliases can make a small file stand for very many
+_NO_BREAK_SPACE = re.compile(
+    r"^[ -]*([\w.]+:)?\xa0", re.MULTILINE
+)  # in the layout, as pasted from a web page
 
 
 def read_document(path: Path) -> Document:
@@ -34,6 +38,8 @@ def read_text(path: Path) -> str:
 
 def parse_document(text: str, file: str) -> Document:
     builder = _Builder(text, file)
+    if pasted := _NO_BREAK_SPACE.search(text):
+        raise builder.error("YAML does not take a no-break space for a space", pasted.end() - 1, "retype it")
     try:
         data = builder.build()
     except MarkedYAMLError as error:

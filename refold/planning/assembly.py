@@ -11,6 +11,7 @@ from refold.errors import Keys, Mistake, PipelineError, mistake
 from refold.pipeline.model import MAIN_FLOW, Flow, PipelineFile, Source, Target
 from refold.pipeline.parameters import resolve_parameters
 from refold.pipeline.profiles import Profile
+from refold.pipeline.step_hints import step_suggestion, with_example
 from refold.pipeline.validation import Mistakes, validate
 from refold.planning.graph import (
     BrokenNode,
@@ -118,7 +119,8 @@ class _Assembly:
         try:
             model: type[Processor] = registry.load("processors", kind)
         except PipelineError as error:
-            raise PipelineError([replace(error.mistakes[0], at=(kind,), text=kind)]) from None
+            hint = error.mistakes[0].hint and step_suggestion(kind)
+            raise PipelineError([replace(error.mistakes[0], at=(kind,), text=kind, hint=hint)]) from None
         label = str(settings.get("name") or kind)
         self._put(replace(place, label=label, keeps_schema=model.keeps_schema))
         value = settings[kind]
@@ -127,7 +129,8 @@ class _Assembly:
             processor = validate(model, self.graph.parameters.fill(value))
         except PipelineError as error:
             raise PipelineError(
-                step_mistake(m, (kind,), model, is_short_form) for m in error.mistakes
+                step_mistake(m, (kind,), model, is_short_form)
+                for m in with_example(error.mistakes, model.example)
             ) from None
         inputs = [*place.inputs, *(self._end_of(flow, kind) for flow in processor.other_flows())]
         return StepNode(

@@ -12,8 +12,17 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from avpath.needs import EVERYTHING, Needs
+from refold.errors import RunError
 from refold.plugins.binding import Binding
 from refold.plugins.component import Component
+
+
+class BreachError(RunError):
+    """One record fails the run. `row` is its index in a row step's batch, or in a whole step its origin."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 class Rows(NamedTuple):

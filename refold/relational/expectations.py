@@ -1,4 +1,4 @@
-"""The checks of the `expect` step. Each raises `RunError`, naming the breach and the value."""
+"""The checks of the `expect` step. Each raises `BreachError`, naming the breach and the value."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,8 +10,7 @@ import avpath
 from avpath import types
 from avpath.needs import prune
 from avpath.printing import json_text
-from refold.errors import RunError
-from refold.plugins.processor import Records, Spool, Workspace
+from refold.plugins.processor import BreachError, Records, Spool, Workspace
 from refold.relational.batches import budget, chunks, column_of, flags, kept, origins_of
 from refold.relational.groups import Groups
 from refold.relational.partitions import parts
@@ -29,15 +28,16 @@ def check_not_null(batch: pa.RecordBatch, text: str, expression: avpath.Expressi
     if values.null_count:
         first = nesting.rows_where(values.is_null())[0]
         row = first if offsets is None else np.searchsorted(offsets, first, "right") - 1
-        raise RunError(f"expected {text} not to be null, but it is in {_record_text(batch.slice(row, 1))}")
+        shown = _record_text(batch.slice(row, 1))
+        raise BreachError(f"expected {text} not to be null, but it is in {shown}", int(row))
 
 
 def check_condition(batch: pa.RecordBatch, text: str, condition: avpath.Condition) -> None:
     holds = condition.test(batch)
     if holds.false_count:
-        record = batch.slice(nesting.rows_where(pc.invert(holds))[0], 1)
-        named = conformer(batch.schema, prune(batch.schema, condition.needs))(record)
-        raise RunError(f"expected {text}, but found {_record_text(named)}")
+        row = int(nesting.rows_where(pc.invert(holds))[0])
+        named = conformer(batch.schema, prune(batch.schema, condition.needs))(batch.slice(row, 1))
+        raise BreachError(f"expected {text}, but found {_record_text(named)}", row)
 
 
 def check_unique(spool: Spool, key_parts: Mapping[str, Column], workspace: Workspace) -> None:
@@ -51,13 +51,12 @@ def check_unique(spool: Spool, key_parts: Mapping[str, Column], workspace: Works
         keys.discard()
     if repeat is None:
         return
-    for batch, _ in spool:
+    for batch, origins in spool:
         if repeat < len(batch):
             record = pa.RecordBatch.from_struct_array(batch.column(RECORD).slice(repeat, 1))
             values = ", ".join(_value_text(part.evaluate(record), part.field) for part in key_parts.values())
-            raise RunError(
-                f"expected {', '.join(key_parts)} to be unique, but {values} occurs more than once"
-            )
+            message = f"expected {', '.join(key_parts)} to be unique, but {values} occurs more than once"
+            raise BreachError(message, int(origins[repeat]))
         repeat -= len(batch)
 
 

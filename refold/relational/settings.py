@@ -1,15 +1,16 @@
 """Settings that several relational steps have, and their checks."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, NamedTuple, TypeVar, overload
 
 import pyarrow as pa
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 import avpath
 from avpath import types
-from avpath.errors import did_you_mean
+from avpath.functions.synonyms import ALIASES, suggestion
 from refold.errors import Mistake, PipelineError, mistake
 from refold.plugins.binding import Binding, ExpressionText
 from refold.plugins.component import Component, one_or_list
@@ -19,13 +20,43 @@ First = TypeVar("First")
 Second = TypeVar("Second")
 Third = TypeVar("Third")
 
-Expressions = Annotated[list[ExpressionText], BeforeValidator(one_or_list)]
+_PLAIN_PATH = re.compile(r"(?:\.[A-Za-z_]\w*)*\.([A-Za-z_]\w*)", re.ASCII)
+
+
+def _not_a_literal(text: str) -> str:
+    avpath.check_not_literal(text)
+    return text
+
+
+def _flat_name(name: str) -> str:
+    if re.fullmatch(r"\w*(\.\w+)+", name):
+        raise ValueError(
+            "a name here has no dots, as in `city: .address.city`; `field_selector` nests fields"
+        )
+    return name
+
+
+def _named_after_fields(value: Any) -> Any:
+    if value is None or isinstance(value, Mapping):
+        return value
+    named: dict[str, str] = {}
+    for path in one_or_list(value):
+        if not (plain := _PLAIN_PATH.fullmatch(str(path))) or plain[1] in named:
+            raise ValueError(f"{path} needs a name of its own: write the keys as `name: expression` lines")
+        named[plain[1]] = path
+    return named
+
+
+KeyText = Annotated[ExpressionText, AfterValidator(_not_a_literal)]
+Expressions = Annotated[list[KeyText], BeforeValidator(one_or_list)]
+NamedExpressions = dict[Annotated[str, AfterValidator(_flat_name)], ExpressionText]
+GroupKeys = Annotated[NamedExpressions, BeforeValidator(_named_after_fields)]
 
 
 class SortKey(Component):
     """An expression alone, for ascending order, or a mapping with `by` and `descending`."""
 
-    by: ExpressionText = Field(description="The value to order by. Nulls come last in either direction.")
+    by: KeyText = Field(description="The value to order by. Nulls come last in either direction.")
     descending: bool | None = Field(default=None, description="Whether the largest value comes first.")
 
     @model_validator(mode="before")
@@ -92,13 +123,12 @@ class Call(NamedTuple):
 
 def parse_call(text: str, known: Collection[str], *at: str) -> Call:
     call = avpath.split_call(text)
-    if call and call[0] in known:
-        return Call(text, call[0], call[1], at)
+    if call and (name := ALIASES.get(call[0], call[0])) in known:
+        return Call(text, name, call[1], at)
     message = f"this must be one call of {', '.join(known)}"
-    close = call and did_you_mean(call[0], known)
-    hint = (
-        close if close and close.endswith("?") else "compute anything else in an `add` step, before or after"
-    )
+    is_wrapped = call and any(avpath.split_call(argument) for argument, _ in call[1])
+    close = suggestion(call[0], known) if call and not is_wrapped else None
+    hint = close or "compute anything else in an `add` step, before or after"
     raise PipelineError([Mistake(message, at, hint, text)])
 
 

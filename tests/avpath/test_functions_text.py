@@ -39,7 +39,7 @@ CASES = [
     (("substring", 2), lambda text: text[2:]),
     (("substring", 1, 3), lambda text: text[1:4]),
     (("substring", -3, 2), lambda text: text[-3:][:2]),
-    (("substring", 1, -1), lambda _: ""),
+    (("substring", 1, 0), lambda _: ""),
     (("substring", 2**62, 2**62), lambda _: ""),
     (("pad_left", 5, "é"), lambda text: text.rjust(5, "é")),
     (("pad_right", -1), str),

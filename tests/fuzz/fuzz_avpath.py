@@ -1,4 +1,4 @@
-"""Fuzzes avpath's parser, compiler and evaluator: python tests/fuzz/fuzz_avpath.py --seconds 600"""
+"""Fuzzes avpath's parser and evaluator, and row steps: python tests/fuzz/fuzz_avpath.py --seconds 600"""
 
 import argparse
 import faulthandler
@@ -15,6 +15,7 @@ SECONDS_TO_CALL_IT_A_HANG = 60
 def main():
     sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
     from support.avpath_properties import CHECKS
+    from support.step_chains import check_chain
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
@@ -25,7 +26,7 @@ def main():
     print(f"starting at seed {seed}", flush=True)
     while time.monotonic() < end:
         faulthandler.dump_traceback_later(SECONDS_TO_CALL_IT_A_HANG, exit=True)
-        for check in CHECKS:
+        for check in [*CHECKS, check_chain]:
             try:
                 check(seed)
             except Exception:

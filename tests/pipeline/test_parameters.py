@@ -71,3 +71,8 @@ def test_types_and_lists():
     steps = "- filter: .id === $ids\n- field_selector: {twice: .id * $n, day: $day}\n- limit: ${n}"
     records = run_steps([{"id": n} for n in (1, 2, 3, 3)], steps, parameters=parameters)
     assert records == [{"twice": n, "day": dt.date(2020, 2, 29)} for n in (2, 6)]
+
+
+def test_an_empty_profiles_file_leaves_the_default_profile(tmp_path):
+    (tmp_path / "refold.yaml").write_text("# nothing yet\n")
+    assert pipeline_of("{from: {inline: [{a: 1}]}, to: out.jsonl}", tmp_path).run().written == 1

@@ -115,7 +115,7 @@ def test_a_list_past_the_record_limit_fails_the_run(monkeypatch):
     ("call", "message"),
     [
         ("sum(.text)", "sum needs numbers, not string"),
-        ("summ(.n)", "did you mean sum?"),
+        ("summ(.n)", "did you mean sum(...)?"),
         ("sum(.n) + 1", "must be one call of"),
         ("sum()", "wrong number of arguments"),
         ("sum(.txet)", "did you mean .text?"),
@@ -128,3 +128,9 @@ def test_mistakes(call, message):
 def test_mistakes_in_keys_and_fields_come_together():
     text = mistake_text([{"a": 1}], "- aggregate: {by: {k: .nope}, fields: {x: sum(.neither)}}")
     assert text.count("pipeline.yaml:") == 2
+
+
+def test_paths_as_keys_keep_their_names_and_avg_is_average():
+    records = [{"a": {"k": 1}, "n": 1}, {"a": {"k": 1}, "n": 2}]
+    assert run_steps(records, "- aggregate: {by: .a.k, fields: {n: avg(.n)}}") == [{"k": 1, "n": 1.5}]
+    assert "needs a name of its own" in mistake_text(records, "- aggregate: {by: [.n, .a.n]}")

@@ -53,3 +53,7 @@ def test_maps_are_equal_in_any_order():
 def test_fields_that_are_dropped_later_still_tell_records_apart():
     steps = "- distinct:\n- field_selector: {a: .a}"
     assert run_steps([{"a": 1, "b": 1}, {"a": 1, "b": 2}], steps) == [{"a": 1}, {"a": 1}]
+
+
+def test_true_stands_for_the_whole_record():
+    assert run_steps([{"a": 1}, {"a": 2}, {"a": 1}], "- distinct: true") == [{"a": 1}, {"a": 2}]

@@ -5,7 +5,7 @@ from refold.errors import RunError
 from refold.plugins.binding import Binding
 from refold.plugins.processor import RowStep
 from refold.processors.expect import Expect
-from support.pipelines import run_steps
+from support.pipelines import pipeline_of, run_steps
 from support.relational import AMPLE, ORDERS, TINY, mistake_text, random_orders, run_both_ways, run_whole
 
 RECORDS = [
@@ -67,3 +67,13 @@ def test_checks_of_single_records_need_no_whole_step():
 
 def test_expecting_nothing_is_a_mistake():
     assert "nothing is expected" in mistake_text(RECORDS, "- expect: {}")
+
+
+@pytest.mark.parametrize("settings", [".id != 0 || .n == 0", "{not_null: .last}", "{unique: .id}"])
+@pytest.mark.parametrize("before", ["{filter: .n != 1}", "{sort: .n}"])
+def test_a_breach_names_file_and_line(settings, before, tmp_path):
+    (tmp_path / "a.csv").write_text("id,n,last\n0,0,x\n")
+    (tmp_path / "b.csv").write_text("id,n,last\n1,1,x\n2,2,x\n0,3,\n")
+    text = f"{{from: '*.csv', steps: [{before}, {{expect: {settings}}}], to: o.json, rejects: bad.jsonl}}"
+    with pytest.raises(RunError, match=r"b\.csv, line 4: expect: expected"):
+        pipeline_of(text, tmp_path).run()

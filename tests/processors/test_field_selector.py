@@ -51,7 +51,7 @@ def test_a_ticked_record_keeps_all_its_fields():
     ("settings", "message"),
     [
         ("{geo: .id, geo.city: .id}", "both a field and the record"),
-        ("{2nd: .id}", "an output name is"),
+        ("{2nd: .id}", "'2nd' is no output name"),
         ("{}", "at least one field"),
         ("[]", "at least one field"),
         (".id", "expected `name: path` lines"),

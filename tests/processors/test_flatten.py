@@ -48,3 +48,7 @@ def test_a_name_clash_is_a_mistake():
 def test_a_scalar_cannot_be_flattened():
     with pytest.raises(PipelineError, match="only records can be flattened, not long"):
         run_steps([ORDER], "- flatten: .id")
+
+
+def test_the_whole_record_is_flattened_by_default():
+    assert run_steps([{"a": {"b": 1}}], "- flatten: {separator: __}") == [{"a__b": 1}]

@@ -109,3 +109,9 @@ def test_a_name_clash_is_a_mistake():
     text = mistake_text([{"a": 1}], "- join: {with: other, match: {.a: .a}}", other=[{"a": 1}])
     assert "two fields would be named 'a'" in text
     assert "prefix" in text
+
+
+def test_keys_that_both_flows_have_are_named_once():
+    records = [{"a": 1, "b": 1}, {"a": 1, "b": 2}]
+    steps = "- join: {with: other, match: [.a, .b], how: semi}"
+    assert run_steps(records, steps, other=records[1:]) == records[1:]

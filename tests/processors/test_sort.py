@@ -68,7 +68,7 @@ def test_records_of_any_type_survive_spilling():
     for seed in range(40):
         batch = random_batch(random.Random(seed))
         table = pa.Table.from_batches([batch] * 3)
-        assert run_whole(Sort(by="1"), table, 4000)[0] == to_records(table), seed
+        assert run_whole(Sort(by=". == null"), table, 4000)[0] == to_records(table), seed
 
 
 def test_deeply_nested_records_survive_spilling():

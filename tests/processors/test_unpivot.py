@@ -1,3 +1,5 @@
+import pyarrow as pa
+
 from support.pipelines import run_steps
 from support.relational import mistake_text
 
@@ -35,3 +37,8 @@ def test_nested_fields_leave_their_record():
 def test_mistakes():
     assert "`explode`" in mistake_text([{"a": [{"b": 1}]}], "- unpivot: .a[*].b")
     assert "two fields would be named 'name'" in mistake_text([{"name": "x", "a": 1}], "- unpivot: .a")
+
+
+def test_the_values_of_a_map_are_not_taken_for_the_map():
+    table = pa.table({"m": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64()))})
+    assert "`explode` gives a record for each entry" in mistake_text(table, "- unpivot: .m.*")

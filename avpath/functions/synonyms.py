@@ -1,0 +1,52 @@
+"""What users of SQL, Spark and pandas call our functions."""
+
+from collections.abc import Collection
+
+from avpath.errors import did_you_mean
+
+# These work as they are.
+ALIASES = {"avg": "average", "mean": "average"}
+
+# These often differ in their arguments, so they get a hint.
+_FOREIGN = {
+    "coalesce": "ifnull nvl fillna fill_null",
+    "count_distinct": "distinct_count countdistinct nunique n_unique",
+    "date": "to_date parse_date",
+    "double": "float to_double",
+    "format_date": "date_format strftime to_char",
+    "if": "iif case when",
+    "length": "len size char_length array_length",
+    "list": "collect collect_list array_agg",
+    "long": "bigint to_long",
+    "pad_left": "pad lpad zfill",
+    "pad_right": "rpad",
+    "parse_json": "from_json json_parse",
+    "running_average": "avg average",
+    "running_count": "count",
+    "running_sum": "sum cumsum cum_sum",
+    "sha256": "hash md5 sha1 sha2",
+    "string": "str to_string tostring",
+    "timestamp": "to_timestamp strptime datetime",
+    "title": "initcap capitalize",
+    "trim": "strip",
+    "trim_left": "ltrim lstrip",
+    "trim_right": "rtrim rstrip",
+}
+_OUR_NAMES = {foreign: ours for ours, names in _FOREIGN.items() for foreign in names.split()}
+ADVICE = {
+    "not": "write ! for 'not'",
+    "cast": "each type has its own cast, such as long(.x) or string(.x)",
+    **dict.fromkeys(("isnull", "is_null"), "write .x == null"),
+    **dict.fromkeys(
+        ("now", "today", "current_date", "current_timestamp"),
+        "pass the time as a parameter, so that a rerun gives the same result",
+    ),
+}
+
+
+def suggestion(name: str, known: Collection[str]) -> str | None:
+    """A hint that offers the known function which `name` most likely stands for."""
+    if (ours := _OUR_NAMES.get(name.lower())) in known:
+        return f"did you mean {ours}(...)?"
+    close = did_you_mean(name, known, "{}(...)")
+    return close if close and close.endswith("?") else None
