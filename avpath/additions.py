@@ -35,13 +35,16 @@ def compile_add(
     planners = []
     for place, parts in targets.by_place.items():
         stored = targets.stored(place)
+        inner = value_scope if from_root else value_scope.at(Strand(stored, parts[0].label, place))
+        if pa.types.is_null(stored.type):  # there is no record to gain it
+            compiler.select(value_node, inner)
+            continue
         if not types.is_record(stored):
             raise scope.error(name, f"only a record can gain a field, not {typed(parts[0])}", "use `update`")
         if stored.type.get_field_index(name.name) >= 0:
             raise scope.error(name, f"the field {name.name!r} is already there", "`update` changes it")
         # Also a field of that name which a sample lacked must be noticed.
         scope.usage.read.add((*route_of(place), name.name))
-        inner = value_scope if from_root else value_scope.at(Strand(stored, parts[0].label, place))
         value = read(compiler.select(value_node, inner), inner, value_node)
         added = value.field if not all(strand.partial for strand in parts) else or_null(value.field)
         added = types.with_details(added.with_name(name.name), {}, types.FIELD_DETAILS)

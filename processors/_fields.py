@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated
 
 import pyarrow as pa
 from pydantic import AfterValidator
 
 import avpath
-from avpath.needs import Route
+from avpath.needs import Needs, Route
 from avpath.reshape import Column
 from refold.errors import Mistake, PipelineError
 from refold.plugins.binding import Binding
@@ -41,6 +41,20 @@ def routes_of(text: str, schema: pa.Schema, binding: Binding, *at: str | int) ->
     """The fields that a path names. They need not share a type."""
     with binding.at(*at):
         return avpath.routes(text, schema, binding.parameters)
+
+
+def looked_into(paths: Iterable[str], schema: pa.Schema, binding: Binding) -> Needs:
+    """Where the paths might name more than they do in `schema`: at a wildcard, or an always-null field.
+
+    A step needs these, so that a field which a sample lacked is noticed.
+    """
+    return frozenset(
+        route
+        for path in paths
+        for route in avpath.compile_condition(path, schema, binding.parameters).needs.difference(
+            routes_of(path, schema, binding)
+        )
+    )
 
 
 def renamed(route: Route, columns: Sequence[Column], names: Mapping[Route, str]) -> list[Column]:

@@ -11,7 +11,7 @@ from refold.errors import mistake
 from refold.plugins.binding import Binding, PathText
 from refold.plugins.processor import Processor, Rows, RowStep
 
-from ._fields import NewName, routes_of, without_clash
+from ._fields import NewName, looked_into, routes_of, without_clash
 
 
 class Explode(Processor):
@@ -52,15 +52,17 @@ class Explode(Processor):
                 to_batch(_spread(records, types.root_field(result), route, rows, values), result), rows
             )
 
+        searched = looked_into([self.path], schema, binding)
+
         def needs(wanted: Needs) -> Needs:
             reads_inside = types.is_array(collection) and any(need[: len(route)] == route for need in wanted)
-            return wanted if reads_inside else wanted | {route}
+            return searched | (wanted if reads_inside else wanted | {route})
 
         return RowStep(result, apply, needs)
 
     def _route(self, schema: pa.Schema, binding: Binding) -> Route:
-        route, *others = routes_of(self.path, schema, binding, "path")
-        if others or not route:
+        routes = routes_of(self.path, schema, binding, "path") or [*looked_into([self.path], schema, binding)]
+        if len(routes) != 1 or not (route := routes[0]):
             raise mistake("the path must name one array", "path")
         for length in range(1, len(route)):
             if not types.is_record(field_at(schema, route[:length])):

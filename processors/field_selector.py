@@ -11,7 +11,7 @@ from refold.errors import mistake
 from refold.plugins.binding import Binding, ExpressionText, PathText
 from refold.plugins.processor import Processor, RowStep
 
-from ._fields import NewName, output_name, renamed, routes_of, without_clash
+from ._fields import NewName, looked_into, output_name, renamed, routes_of, without_clash
 
 Layout = dict[str, "Layout | avpath.Expression"]
 
@@ -112,7 +112,7 @@ def _simple(items: list[str | dict[str, str]], schema: pa.Schema, binding: Bindi
         item = items[index]
         for path, name in item.items() if isinstance(item, dict) else [(item, None)]:
             routes = routes_of(path, schema, binding, "fields", index, path)
-            ticked.update(routes)
+            ticked.update(routes or looked_into([path], schema, binding))
             if name is not None:
                 names.update(dict.fromkeys(routes, name))
 
@@ -125,4 +125,6 @@ def _simple(items: list[str | dict[str, str]], schema: pa.Schema, binding: Bindi
         return without_clash(route, renamed(route, columns, names), "give one of them another name", "fields")
 
     result = reshape(schema, [route[:-1] for route in ticked], arrange)
-    return RowStep(result.schema, result.apply, lambda _: frozenset(ticked))
+    paths = (path for item in items for path in (item if isinstance(item, dict) else [item]))
+    needs = looked_into(paths, schema, binding) | ticked
+    return RowStep(result.schema, result.apply, lambda _: needs)

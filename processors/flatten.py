@@ -12,7 +12,7 @@ from refold.plugins.binding import Binding, PathText
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, RowStep
 
-from ._fields import routes_of, without_clash
+from ._fields import looked_into, routes_of, without_clash
 
 
 class Flatten(Processor):
@@ -44,17 +44,19 @@ class Flatten(Processor):
             return without_clash(route, flat, "rename one of them first, or set another `separator`", "path")
 
         result = reshape(schema, [*kept, *(route[:-1] for route in dissolved)], arrange)
+        searched = looked_into(self.path, schema, binding)
 
         def needs(wanted: Needs) -> Needs:
             # A flat name that is wanted from the result matches nothing in the input, and does no harm.
-            return wanted | routes
+            return wanted | routes | searched
 
         return RowStep(result.schema, result.apply, needs)
 
     def _routes(self, index: int, schema: pa.Schema, binding: Binding) -> list[Route]:
         routes = routes_of(self.path[index], schema, binding, "path", index)
         records = [route for route in routes if types.is_record(innermost(field_at(schema, route)))]
-        if not records and not pa.types.is_null(innermost(field := field_at(schema, routes[0])).type):
+        field = field_at(schema, routes[0]) if routes and not records else None
+        if field is not None and not pa.types.is_null(innermost(field).type):
             raise mistake(f"only records can be flattened, not {types.describe(field)}", "path", index)
         return records
 

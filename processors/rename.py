@@ -7,7 +7,7 @@ from refold.errors import mistake
 from refold.plugins.binding import Binding, PathText
 from refold.plugins.processor import Processor, RowStep
 
-from ._fields import NewName, renamed, routes_of, without_clash
+from ._fields import NewName, looked_into, renamed, routes_of, without_clash
 
 
 class Rename(Processor):
@@ -37,7 +37,8 @@ class Rename(Processor):
 
         binding.each(self.names, add)
         result = reshape(schema, [route[:-1] for route in names], arrange)
-        return RowStep(result.schema, result.apply, lambda needs: _needs_before(needs, names))
+        searched = looked_into(self.names, schema, binding)
+        return RowStep(result.schema, result.apply, lambda needs: searched | _needs_before(needs, names))
 
 
 def _needs_before(needs: Needs, names: dict[Route, str]) -> Needs:

@@ -16,7 +16,7 @@ from refold.relational.settings import check_new_names
 from refold.schemas.evolution import conformer, merge_schemas
 from refold.schemas.nesting import record_batch, rows_where
 
-from ._fields import NewName, routes_of
+from ._fields import NewName, looked_into, routes_of
 
 
 class Unpivot(Processor):
@@ -74,7 +74,7 @@ class Unpivot(Processor):
             ]
             return Rows(record_batch(result, columns, len(rows)), rows)
 
-        return RowStep(result, apply, lambda needs: needs | set(routes))
+        return RowStep(result, apply, looked_into(self.fields, schema, binding).union(routes).union)
 
     def _routes(self, index: int, schema: pa.Schema, binding: Binding) -> list[Route]:
         routes = routes_of(self.fields[index], schema, binding, "fields", index)
