@@ -33,16 +33,15 @@ class Deployment:
         self.held = 0
         self._places = places
         self._pause = _FIRST_PAUSE
-        self._wanted: Callable[[], LivePlan] | None = None
+        self._wanted: tuple[Callable[[], LivePlan] | None, threading.Event] = (None, threading.Event())
         self._switch = threading.Event()  # set when `_wanted` has changed
         self._wake = threading.Event()
-        self._settled = threading.Event()
+        self._settled = self._wanted[1]  # of the deploy that the thread is working on
         self._thread = threading.Thread(target=self._run, name=f"refold {file}", daemon=True)
 
     def deploy(self, make_plan: Callable[[], LivePlan] | None) -> None:
         """Takes effect between two micro-batches. None stops the thread."""
-        self._wanted = make_plan
-        self._settled.clear()
+        self._wanted = (make_plan, threading.Event())
         self._switch.set()
         self._wake.set()
         if self._thread.ident is None:
@@ -50,12 +49,13 @@ class Deployment:
 
     def wait(self, seconds: float) -> None:
         """Until the last `deploy` has come to something."""
-        self._settled.wait(seconds)
+        self._wanted[1].wait(seconds)
 
     def _run(self) -> None:
         while True:
             self._switch.clear()
-            if (make_plan := self._wanted) is None:
+            make_plan, self._settled = self._wanted
+            if make_plan is None:
                 return self._become("stopped", None)
             self.live, self._pause = None, _FIRST_PAUSE
             while not self._switch.is_set():
@@ -90,5 +90,4 @@ class Deployment:
         if error and error != self.error:
             _logger.error("%s: %s", self.file, error)
         self.state, self.error = state, error
-        if not self._switch.is_set():
-            self._settled.set()
+        self._settled.set()

@@ -67,7 +67,9 @@ class LivePlan:
             return
         part = part_of(graph, sides.values())
         sources = {node_id: source for node_id, source in self.plan.sources.items() if node_id in part.nodes}
-        collected = collect(Plan(part, sources), set(sides.values()))
+        collected = collect(Plan(part, sources), set(sides.values()), keep_bad=True)
+        for bad in collected.bad_records:
+            raise RunError(f"{bad}\n  a flow that a stream is joined with cannot have bad records")
         for (node_id, side), input_id in sides.items():
             step = self.plan.steps[node_id]
             assert isinstance(step, WholeStep)

@@ -5,21 +5,20 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from avpath.errors import BadValuesError
 from refold.execution.bad_records import BadRecord
 from refold.execution.outcome import Outcome
 from refold.execution.stage import Stage, blamed_on
 from refold.formats.contract import Decoded
 from refold.formats.memory import json_lines
 from refold.plugins.processor import Records, WholeStep
-from refold.relational.batches import NO_ORIGIN, Numbers, taken
+from refold.relational.batches import NO_ORIGIN, Numbers
 from refold.relational.spool import RecordSpool
-from refold.schemas.evolution import conformer
 from refold.streams.ledger import Ledger
 from refold.streams.live_plan import LivePlan
 from refold.streams.open_windows import OpenWindows
@@ -89,8 +88,7 @@ class MicroBatches:
         with blamed_on(node):
             if windows := self._windows.get(node.id):
                 for prepared in sides[0]:
-                    for records, reason in windows.add(prepared):
-                        self._set_aside(records, node.label, [reason] * len(records.origins))
+                    windows.add(prepared)
                 yield from windows.close(self._live.workspace)
             elif any(sides):
                 spools = [
@@ -122,7 +120,7 @@ class MicroBatches:
                 self._prepared[place].append(records)
         self._results.outputs += ((node_id, records.batch) for node_id, records in outcome.tapped.items())
 
-    def _set_aside(self, records: Records, step: str, reasons: Sequence[str]) -> None:
+    def _set_aside(self, step: str, records: Records, reasons: Sequence[str]) -> None:
         texts = json_lines(pa.Table.from_batches([records.batch]))
         for origin, reason, text in zip(records.origins.tolist(), reasons, texts, strict=True):
             self._note(origin, step, reason, text)
@@ -133,31 +131,18 @@ class MicroBatches:
         self._results.bad.append(BadRecord(*place, step, reason, record))
 
     def _restore_windows(self) -> None:
-        """The pipeline may have been edited. Records that no longer fit their step become bad records."""
         plan, watermarks = self._live.plan, self._ledger.watermarks()
         by_name = {}
         for node_id, name in self._live.windows.items():
-            step, schema = plan.steps[node_id], plan.schemas[plan.graph.nodes[node_id].inputs[0]]
+            node, step = plan.graph.nodes[node_id], plan.steps[node_id]
             assert isinstance(step, WindowStep)
-            by_name[name] = self._windows[node_id] = OpenWindows(step, schema, watermarks.get(name))
+            set_aside = partial(self._set_aside, node.label)
+            windows = OpenWindows(step, plan.schemas[node.inputs[0]], watermarks.get(name), set_aside)
+            by_name[name] = self._windows[node_id] = windows
         for name, number, batch in self._ledger.held():
             records = Records(batch, np.full(batch.num_rows, NO_ORIGIN))
-            if name not in by_name:
-                self._set_aside(records, "time_window", ["its step was removed"] * batch.num_rows)
-            elif fitting := self._fitting(by_name[name], records):
-                by_name[name].restore(number, fitting, is_stored=len(fitting.origins) == batch.num_rows)
-                continue
-            self._given_up.append((name, number))
-
-    def _fitting(self, windows: OpenWindows, records: Records) -> Records | None:
-        while count := len(records.origins):
-            try:
-                batch = conformer(records.batch.schema, windows.schema)(records.batch)
-                return Records(windows.step.prepare[0].apply(batch), records.origins)
-            except BadValuesError as error:
-                rows, reasons = np.asarray(error.rows), error.reasons
-            except ValueError as error:
-                rows, reasons = np.arange(count), [f"it does not fit the edited step: {error}"] * count
-            self._set_aside(taken(records, rows), "time_window", reasons)
-            records = taken(records, np.delete(np.arange(count), rows))
-        return None
+            if name in by_name:
+                by_name[name].restore(number, records)
+            else:
+                self._set_aside("time_window", records, ["its step was removed"] * batch.num_rows)
+                self._given_up.append((name, number))

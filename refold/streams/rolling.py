@@ -76,7 +76,8 @@ class RollingFiles:
     def _time_left(self, waiting: Waiting) -> float:
         target = self._targets.get(waiting.place, _DEFAULTS)
         most = int(target.options.get("max_records_per_file") or waiting.records + 1)
-        if waiting.bytes >= _ROLL_BYTES or waiting.records >= most:
+        is_edited = target is _DEFAULTS and waiting.place != _REJECTS
+        if is_edited or waiting.bytes >= _ROLL_BYTES or waiting.records >= most:
             return 0
         return waiting.since + seconds(target.roll_every) - time.time()
 

@@ -107,35 +107,31 @@ class Windows:
 
     def run(self, spools: Sequence[Spool], workspace: Workspace) -> Iterator[Records]:
         if spools[0].rows:
-            yield from self.summed(spools[0], self.bounds(spools[0]), NEVER, -NEVER, workspace)
+            members = self.members(spools[0], self.bounds(spools[0]), NEVER, -NEVER)
+            yield from by_end(self.summed(members, workspace))
 
     def bounds(self, parts: Iterable[Records]) -> Bounds:
         times, keys = zip(*((times_of(part).copy(), part.batch.column(KEY)) for part in parts), strict=True)
         return self.shape.last_windows(np.concatenate(times), pa.chunked_array(keys))
 
-    def summed(
-        self, parts: Iterable[Records], bounds: Bounds, after: int, until: int, workspace: Workspace
-    ) -> Iterator[Records]:
-        """The windows that end after `after` and by `until`, in the order of their ends."""
+    def members(self, parts: Iterable[Records], bounds: Bounds, after: int, until: int) -> Iterator[Records]:
+        """Each record, once for each of its windows that ends after `after` and by `until`."""
+        done = 0
+        for part in parts:
+            rows = slice(done, done := done + len(part.origins))
+            yield from self._members(part, Bounds(bounds.starts[rows], bounds.ends[rows]), after, until)
+
+    def summed(self, members: Iterable[Records], workspace: Workspace) -> list[Records]:
         spool = RecordSpool(self.totals.prepare[0].schema, budget(workspace), workspace.folder)
         try:
-            done = 0
-            for part in parts:
-                rows = slice(done, done := done + len(part.origins))
-                for members in self._members(
-                    part, Bounds(bounds.starts[rows], bounds.ends[rows]), after, until
-                ):
-                    spool.append(members)
+            for part in members:
+                spool.append(part)
             spool.close()
-            results = list(self.totals.run([spool], workspace)) if spool.rows else []
+            return list(self.totals.run([spool], workspace)) if spool.rows else []
         finally:
             spool.discard()
-        if results:
-            whole = glued(results)
-            yield from gathered(whole, np.argsort(whole.batch.column(END).to_numpy(), kind="stable"), 1)
 
     def _members(self, part: Records, last: Bounds, after: int, until: int) -> Iterator[Records]:
-        """Each record, once for each of its windows."""
         counts = self.shape.counts(times_of(part))
         values = Records(part.batch.drop_columns([RECORD, KEY]), part.origins)
         step = max(1, BATCH_ROWS // int(counts.max()))
@@ -189,6 +185,12 @@ def window_step(
     windows = Windows(shape, totals)
     prepared = prepare({TIME: times, KEY: key, **keys, **values, RECORD: whole_record(schema)})
     return WindowStep(totals.schema, [prepared], windows.run, windows=windows, timing=timing)
+
+
+def by_end(totals: Sequence[Records]) -> Iterator[Records]:
+    if totals:
+        whole = glued(totals)
+        yield from gathered(whole, np.argsort(whole.batch.column(END).to_numpy(), kind="stable"), 1)
 
 
 def times_of(prepared: Records) -> Numbers:

@@ -1,0 +1,190 @@
+import io
+import json
+from decimal import Decimal
+from uuid import uuid4
+
+import fastavro
+import pytest
+
+from refold.errors import PipelineError, RunError
+from refold.streams.ledger import Ledger
+from support.daemons import free_port
+from support.pipelines import json_lines
+from support.server import client_of
+from support.streams import NUMBERS, in_files, numbers, push, read, save, status
+
+kafka = pytest.importorskip("confluent_kafka")
+admin = pytest.importorskip("confluent_kafka.admin")
+
+READING = {
+    "type": "record",
+    "name": "Reading",
+    "fields": [{"name": "n", "type": "long"}, {"name": "note", "type": ["null", "string"]}],
+}
+
+
+class Cluster:
+    """Topics and groups of one test's own, and plain clients for them."""
+
+    def __init__(self, server, folder):
+        self.settings = {"bootstrap.servers": server}
+        self.folder = folder
+        self.prefix = uuid4().hex[:8]
+
+    def topic(self, stream):
+        return f"{self.prefix}.{stream}"
+
+    def profile(self, streams=("numbers", "out"), topic_settings=None, **settings):
+        topics = {stream: {"name": self.topic(stream), **(topic_settings or {})} for stream in streams}
+        own = {"servers": self.settings["bootstrap.servers"], "group": self.prefix, "timeout": "60s"}
+        connection = {**own, "only": list(streams), "topics": topics, **settings}
+        profiles = {"profiles": {"kafka": {"connections": {"kafka": connection}}}}
+        save(self.folder, json.dumps(profiles), "refold.yaml")
+
+    def create(self, stream, partitions=1):
+        client = admin.AdminClient(self.settings)
+        for done in client.create_topics([admin.NewTopic(self.topic(stream), partitions)]).values():
+            done.result()
+
+    def produce(self, stream, values, partitions=1, abort=False):
+        producer = kafka.Producer({**self.settings, "transactional.id": f"{self.prefix}.test"})
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        for index, value in enumerate(values):
+            producer.produce(self.topic(stream), value, partition=index % partitions)
+        producer.flush(60)
+        (producer.abort_transaction if abort else producer.commit_transaction)(60)
+
+    def consume(self, stream):
+        consumer = kafka.Consumer({**self.settings, "group.id": "test", "enable.partition.eof": True})
+        consumer.assign([kafka.TopicPartition(self.topic(stream), 0, 0)])
+        values = []
+        while not (message := consumer.poll(60)).error():
+            values.append(message.value())
+        consumer.close()
+        return values
+
+
+@pytest.fixture
+def cluster(kafka_server, tmp_path):
+    return Cluster(kafka_server, tmp_path)
+
+
+def as_json(*values):
+    return [b'{"n":%d}' % value for value in values]
+
+
+def as_avro(record):
+    stream = io.BytesIO()
+    fastavro.schemaless_writer(stream, READING, record)
+    return stream.getvalue()
+
+
+def test_sensors(cluster, example):
+    cluster.folder = folder = example("sensors")
+    cluster.profile(["sensors", "warm_sensors"])
+    expected = json_lines(folder / "expected/warm_sensors.jsonl")
+    with client_of(folder, "kafka") as client:
+        for repeated in (False, True):
+            body, key = (folder / "push.json").read_bytes(), {"Idempotency-Key": "once"}
+            assert (
+                client.post("/streams/sensors/records", content=body, headers=key).json()["repeated"]
+                == repeated
+            )
+        assert read(client, "warm_sensors", len(expected)) == expected
+        status(client, lag={"sensors": 0}, waiting=0)
+    assert [json.loads(value, parse_float=Decimal) for value in cluster.consume("warm_sensors")] == expected
+    assert len(cluster.consume("sensors")) == 12
+
+
+def test_partitions_aborted_records_and_bad_messages_into_files(cluster, tmp_path):
+    save(tmp_path, "name: copy\n" + NUMBERS + "to: [{path: out, format: jsonl}, {stream: out}]")
+    cluster.profile(["numbers"])
+    cluster.create("numbers", 3)
+    cluster.produce("numbers", as_json(-1, -2, -3), 3, abort=True)
+    cluster.produce("numbers", [*as_json(*range(9)), b"{oops", None, b'{\n"n":\n9}'], 3)
+    with client_of(tmp_path, "kafka") as client:
+        assert sorted(record["n"] for record in read(client, "out", 10)) == list(range(10))
+        assert {bad["record"] for bad in read(client, "copy.rejects", 2)} == {"{oops", ""}
+        page = client.get("/streams/numbers/records?limit=5").json()
+        rest = client.get("/streams/numbers/records", params={"offset": page["next"]}).json()
+        assert (len(page["records"]), len(rest["records"])) == (5, 7)
+    assert sorted(record["n"] for record in in_files(tmp_path / "out")) == list(range(10))
+
+
+@pytest.mark.parametrize("schema_id", [None, 7])
+def test_avro_in_and_out(cluster, tmp_path, schema_id):
+    save(tmp_path, json.dumps(READING), "reading.avsc")
+    save(tmp_path, "name: copy\nfrom: {stream: numbers, schema: reading.avsc}\nto: {stream: out}")
+    cluster.profile(format="avro", topic_settings={"schema_id": schema_id} if schema_id else {})
+    records = [{"n": 2**62, "note": "é"}, {"n": -1, "note": None}, {"n": 3, "note": "pushed"}]
+    messages = [(b"\0\0\0\0\7" if schema_id else b"") + as_avro(record) for record in records]
+    cluster.create("numbers")
+    cluster.produce("numbers", [messages[0], messages[0][:-1], messages[0] + b"x", messages[1]])
+    with client_of(tmp_path, "kafka") as client:
+        push(client, "numbers", records[2:])
+        status(client, state="running")
+        assert read(client, "out", 3) == records
+        assert [bad["number"] for bad in read(client, "copy.rejects")] == [1, 2]
+    assert cluster.consume("out") == messages
+
+
+def test_what_kafka_committed_is_not_sent_again(cluster, tmp_path, monkeypatch):
+    """The failure stands for a crash between Kafka's commit and the log's."""
+    save(tmp_path, NUMBERS + "to: {stream: out}")
+    cluster.profile(["out"])
+    clear, failures = Ledger.clear, [RunError("cut short")]
+
+    def failing_once(*arguments):
+        if failures:
+            raise failures.pop()
+        clear(*arguments)
+
+    monkeypatch.setattr(Ledger, "clear", failing_once)
+    with client_of(tmp_path, "kafka") as client:
+        push(client, "numbers", numbers(1, 2))
+        status(client, lag={"numbers": 0}, waiting=0)
+        push(client, "numbers", numbers(3))
+        read(client, "out", 3)
+    assert not failures
+    assert cluster.consume("out") == as_json(1, 2, 3)
+
+
+def test_kafka_to_kafka_survives_the_loss_of_the_log(cluster, tmp_path):
+    save(tmp_path, NUMBERS + "to: {stream: out}")
+    cluster.profile()
+    for count in (1, 2):
+        with client_of(tmp_path, "kafka") as client:
+            push(client, "numbers", numbers(count))
+            read(client, "out", count)
+            status(client, lag={"numbers": 0}, waiting=0)
+        (tmp_path / ".refold").rename(tmp_path / f".lost-{count}")
+    assert cluster.consume("out") == as_json(1, 2)
+
+
+def test_a_record_too_large_for_a_message_is_a_bad_one(cluster, tmp_path):
+    save(tmp_path, "name: copy\nfrom: {stream: texts, schema: {text: string}}\nto: {stream: out}")
+    cluster.profile(["out"], max_message_bytes=1000)
+    with client_of(tmp_path, "kafka") as client:
+        push(client, "texts", [{"text": "x" * 1000}, {"text": "fits"}])
+        assert read(client, "out", 1) == [{"text": "fits"}]
+        assert "larger than a message" in read(client, "copy.rejects", 1)[0]["reason"]
+
+
+def test_records_wait_while_the_cluster_is_away(cluster, tmp_path):
+    save(tmp_path, NUMBERS + "to: {stream: out}")
+    cluster.profile(["out"], servers=f"127.0.0.1:{free_port()}", timeout="1s")
+    with client_of(tmp_path, "kafka") as client:
+        push(client, "numbers", numbers(1, 2))
+        assert "Kafka at 127.0.0.1" in status(client, state="retrying", lag={"numbers": 2})["error"]
+    cluster.profile(["out"])
+    with client_of(tmp_path, "kafka") as client:
+        assert read(client, "out", 2) == numbers(1, 2)
+
+
+@pytest.mark.parametrize("setting", ["isolation.level", "sasl.password"])
+def test_unsafe_client_settings_are_refused(tmp_path, setting):
+    save(tmp_path, NUMBERS + "to: {stream: out}")
+    Cluster("127.0.0.1:1", tmp_path).profile(client={setting: "plain"})
+    with pytest.raises(PipelineError, match=setting):
+        client_of(tmp_path, "kafka")
