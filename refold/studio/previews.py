@@ -6,10 +6,13 @@ from refold.errors import RefoldError
 from refold.execution.preview import Preview
 from refold.redaction import without_secrets
 from refold.studio.draft import Draft
-from refold.studio.fields import marked, schema_fields
+from refold.studio.fields import flattened, marked, schema_fields
 from refold.studio.outline import Box
 from refold.studio.records import SHOWN_RECORDS, exact_json, paired_records, tree
 from refold.studio.statistics import field_statistics
+
+_SHOWN_VALUES = 2000
+_FEWEST_RECORDS = 4
 
 
 def preview_view(draft: Draft, box: Box, with_statistics: bool) -> dict[str, Any]:
@@ -31,10 +34,12 @@ def preview_view(draft: Draft, box: Box, with_statistics: bool) -> dict[str, Any
 
 def _view(preview: Preview, with_statistics: bool) -> dict[str, Any]:
     before, after = schema_fields(preview.before.schema), schema_fields(preview.after.schema)
+    fields = len([*flattened(before), *flattened(after)])
+    most = min(SHOWN_RECORDS, _SHOWN_VALUES // max(fields, 1) + _FEWEST_RECORDS)
     return {
         "counts": [preview.before.num_rows, preview.after.num_rows],
         "isSample": preview.is_sample,
-        "records": paired_records(preview.before, preview.after, preview.made_from),
+        "records": paired_records(preview.before, preview.after, preview.made_from, most),
         "fields": [marked(before, after, "removed"), marked(after, before, "added")],
         "statistics": field_statistics(preview.after) if with_statistics else None,
         "badCount": len(preview.bad_records),

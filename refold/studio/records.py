@@ -34,20 +34,22 @@ def tree(value: Any) -> Tree:
     return _tree(value, value, None)
 
 
-def paired_records(before: pa.Table, after: pa.Table, made_from: Sequence[int]) -> list[Tree]:
+def paired_records(
+    before: pa.Table, after: pa.Table, made_from: Sequence[int], most: int = SHOWN_RECORDS
+) -> list[Tree]:
     """The first records that left a step beside those they came from, and in between those that it left out."""
     pairs: list[tuple[int | None, int | None]] = [
-        (origin if origin >= 0 else None, row) for row, origin in enumerate(made_from[:SHOWN_RECORDS])
+        (origin if origin >= 0 else None, row) for row, origin in enumerate(made_from[:most])
     ]
     if -1 not in made_from and list(made_from) == sorted(made_from):
         kept = set(made_from)
         left_out = (row for row in range(before.num_rows) if row not in kept)
-        pairs += [(row, None) for row in islice(left_out, SHOWN_RECORDS // 2)]
-        last = made_from[SHOWN_RECORDS - 1] if len(made_from) > SHOWN_RECORDS else before.num_rows
+        pairs += [(row, None) for row in islice(left_out, most // 2)]
+        last = made_from[most - 1] if len(made_from) > most else before.num_rows
         pairs = sorted((pair for pair in pairs if (pair[0] or 0) <= last), key=lambda pair: pair[0] or 0)
     rows = sorted({origin for origin, _ in pairs if origin is not None})
     olds = dict(zip(rows, exact_records(before.take(pa.array(rows, pa.int64()))), strict=True))
-    news = exact_records(after.slice(0, SHOWN_RECORDS))
+    news = exact_records(after.slice(0, most))
     return [
         _pair(origin, _ABSENT if origin is None else olds[origin], _ABSENT if row is None else news[row])
         for origin, row in pairs

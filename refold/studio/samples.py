@@ -7,12 +7,15 @@ import time
 from dataclasses import dataclass
 
 from refold.errors import RefoldError
-from refold.execution.preview import part_of, sample_of
+from refold.execution.preview import SAMPLE_RECORDS, part_of, sample_of
 from refold.planning.graph import Graph, SourceNode
 from refold.planning.sources import OpenSource, open_reader
 from refold.streams.service import Streams
+from refold.studio.fields import flattened, schema_fields
 
 _MOST_KEPT = 32
+_SAMPLE_VALUES = 40_000
+_FEWEST_RECORDS = 50
 # How long a sample is used before its files are looked at again.
 _LOCAL_SECONDS = 1
 _REMOTE_SECONDS = 300
@@ -63,8 +66,14 @@ class Samples:
             if kept and kept.version == version and not latest:
                 sample = kept.sample
             else:
-                sample = sample_of(OpenSource.sampled(reader))
+                sample = _sample(OpenSource.sampled(reader))
         except RefoldError as error:
             sample, version = error, []
         is_remote = any("://" in path for path in node.source.path or ())
         return _Kept(sample, version, time.monotonic() + (_REMOTE_SECONDS if is_remote else _LOCAL_SECONDS))
+
+
+def _sample(source: OpenSource) -> OpenSource:
+    """Fewer records of a wide source, so that its preview is as quick as any."""
+    fields = sum(1 for _ in flattened(schema_fields(source.inferred.schema)))
+    return sample_of(source, min(SAMPLE_RECORDS, max(_FEWEST_RECORDS, _SAMPLE_VALUES // max(fields, 1))))

@@ -13,7 +13,9 @@ _TOP_VALUES = 5
 
 def field_statistics(table: pa.Table) -> dict[str, Any]:
     """By the paths of `schema_fields`. An array or a map is described by its lengths."""
-    profiles = {_without_wildcards(found.path): found for found in reversed(profile_table(table))}
+    profiles = {
+        _without_wildcards(found.path): found for found in reversed(profile_table(table.combine_chunks()))
+    }
     return {
         field.path: _shown(profile)
         for field in flattened(schema_fields(table.schema))

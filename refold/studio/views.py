@@ -48,6 +48,7 @@ def mistake_view(found: Mistake, document: Document | None = None, outline: Outl
     at = found.at[len(box.at) + bool(box.kind) :] if box else found.at
     if box and box.kind and box.shorthand:
         at = (box.shorthand, *at)
+    is_blank = found.text == "" or bool(box and box.kind and not box.value)
     place = (document.locate(found) if document else found).place
     return {
         "node": box and box.id,
@@ -57,7 +58,7 @@ def mistake_view(found: Mistake, document: Document | None = None, outline: Outl
         "text": found.text,
         "position": found.position,
         "line": place and place.line,
-        "isUnfinished": "` is missing" in found.message or bool(box and box.kind and not box.value),
+        "isUnfinished": is_blank or "` is missing" in found.message,
     }
 
 

@@ -177,3 +177,35 @@ def test_data_and_names_are_shown_as_text(studio, opened):
         expect(studio.results).to_contain_text(markup)
         expect(studio.page.locator("#made")).to_have_count(0)
     expect(studio.results.locator(".after")).to_have_text(f'{markup}"{markup}"__proto__90071992547409932010')
+
+
+def test_sources_come_from_a_url_a_folder_or_a_file_that_is_already_there(studio, opened, tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/1.csv").write_text("town\nBergen\n")
+    opened("from:\n")
+    studio.click("Add a source")
+    studio.page.get_by_label("Path or URL").fill((tmp_path / "parts/1.csv").as_uri())
+    studio.click("Use this path")
+    expect(studio.results).to_contain_text("Bergen")
+    studio.fill("Path", "parts")
+    expect(studio.results).to_contain_text("Not read yet")
+    studio.page.keyboard.press("Enter")
+    expect(studio.results).to_contain_text("Bergen")
+
+    studio.click("Browse")
+    other = {"name": "people.jsonl", "mimeType": "text/plain", "buffer": b"{}"}
+    studio.page.locator("input[type=file]").set_input_files(other)
+    studio.click("Use that file")
+    expect(studio.results).to_contain_text("Oslo")
+
+
+def test_the_records_that_a_filter_leaves_out_get_a_flow_and_a_count(studio, opened, tmp_path):
+    opened(PIPELINE.replace("> 0", "> 1"))
+    studio.click("Send the other records to a new flow")
+    studio.click("Run")
+    expect(studio.page.locator("dialog, .toast")).to_contain_text("the records of 'others' go nowhere")
+    studio.page.keyboard.press("Escape")
+    studio.add("Destination", after="others.from")
+    studio.run()
+    expect(studio.page.locator('[data-into="others.from"]')).to_have_text("1")
+    assert json_lines(tmp_path / "out/others.jsonl") == PEOPLE[:1]

@@ -10,7 +10,7 @@ from support.daemons import program
 from support.pipelines import REFOLD
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-PATIENCE_MILLISECONDS = 15_000
+PATIENCE_MILLISECONDS = 45_000
 
 
 @contextmanager

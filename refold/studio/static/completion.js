@@ -8,7 +8,11 @@ const SIGNS = { field: "◆", function: "ƒ", parameter: "$" };
 
 export function offerCompletions(input, { session, within, flow }) {
   // The list takes no focus, so the caret stays in the field.
-  const list = h(".popover.choices", { popover: "manual", role: "listbox", onmousedown: (event) => event.preventDefault() });
+  const list = h(".popover.choices", {
+    popover: "manual",
+    role: "listbox",
+    onmousedown: (event) => event.preventDefault(),
+  });
   let [offer, active, turn, isAsking] = [null, 0, 0, false];
 
   async function ask(always) {
@@ -31,11 +35,11 @@ export function offerCompletions(input, { session, within, flow }) {
 
   function draw() {
     const option = ({ text, kind, detail }, index) =>
-      h(
-        "div",
-        { role: "option", "aria-selected": String(index === active), onclick: () => accept(index) },
-        [h("span.sign", SIGNS[kind]), h("b", text), h("span.detail", detail.replaceAll("`", ""))],
-      );
+      h("div", { role: "option", "aria-selected": String(index === active), onclick: () => accept(index) }, [
+        h("span.sign", SIGNS[kind]),
+        h("b", text),
+        h("span.detail", detail.replaceAll("`", "")),
+      ]);
     show(list, offer.choices.map(option)).children[active].scrollIntoView({ block: "nearest" });
   }
 

@@ -39,7 +39,12 @@ export function icon(name) {
 }
 
 export function button(label, onclick, { symbol, kind, ...attributes } = {}) {
-  return h("button.button", { type: "button", class: kind, onclick, ...attributes }, symbol && icon(symbol), label);
+  return h(
+    "button.button",
+    { type: "button", class: kind, onclick, ...attributes },
+    symbol && icon(symbol),
+    label,
+  );
 }
 
 export function iconButton(symbol, label, onclick, attributes = {}) {
@@ -51,7 +56,11 @@ export function iconButton(symbol, label, onclick, attributes = {}) {
 export function tabs(choices, chosen, onChoose, kind = "segments") {
   const buttons = Object.entries(choices).map(([value, label]) => {
     const state = { role: "tab", "aria-selected": String(value === chosen) };
-    return h("button", { type: "button", ...state, onclick: () => value !== chosen && onChoose(value) }, label);
+    return h(
+      "button",
+      { type: "button", ...state, onclick: () => value !== chosen && onChoose(value) },
+      label,
+    );
   });
   return h(`.${kind}`, { role: "tablist" }, buttons);
 }

@@ -1,5 +1,7 @@
 // Dragging inside the page: a palette entry, a step or a flow's end, onto whatever takes it.
 
+const CLICK_PIXELS = 4;
+
 let dragged = null;
 
 export function draggable(element, payload) {
@@ -32,6 +34,28 @@ export function dropTarget(element, actionFor) {
     action();
   });
   return element;
+}
+
+/** Dragging the background scrolls it; `onClick` is for a press on it that does not move. */
+export function pannable(viewport, onClick) {
+  let distance = 0;
+  viewport.addEventListener("pointerdown", (event) => {
+    const isOnScrollbar =
+      event.target === viewport &&
+      (event.offsetX > viewport.clientWidth || event.offsetY > viewport.clientHeight);
+    if (event.target.matches(".viewport, .sheet") && !isOnScrollbar)
+      viewport.setPointerCapture(event.pointerId);
+    distance = 0;
+  });
+  viewport.addEventListener("pointermove", ({ pointerId, movementX, movementY }) => {
+    if (!viewport.hasPointerCapture(pointerId)) return;
+    viewport.scrollBy(-movementX, -movementY);
+    distance += Math.hypot(movementX, movementY);
+  });
+  viewport.addEventListener("pointerup", ({ pointerId }) => {
+    if (viewport.hasPointerCapture(pointerId) && distance < CLICK_PIXELS) onClick();
+  });
+  return viewport;
 }
 
 function finish() {

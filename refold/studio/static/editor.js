@@ -40,10 +40,20 @@ function toolbar(session, yaml) {
   const redo = iconButton("redo", "Redo", () => session.redo());
   const save = button("Save", () => session.save(), { kind: "save" });
   const run = button("Run", () => startRun(session), { symbol: "play", kind: "primary" });
-  const deployment = button("Deploy", () => deploy(session), { symbol: "upload", kind: "primary", hidden: true });
-  const showYaml = button("YAML", () => (showYaml.ariaPressed = String(!(yaml.hidden = !yaml.hidden))), { kind: "quiet" });
-  const profiles = session.profiles.map(({ name, engine }) => [name, engine === "local" ? name : `${name} (${engine})`]);
-  const profile = select("Profile", profiles, session.profile, (name) => Object.assign(session, { profile: name }).refresh());
+  const deployment = button("Deploy", () => deploy(session), {
+    symbol: "upload",
+    kind: "primary",
+    hidden: true,
+  });
+  const showYaml = button("YAML", () => (yaml.hidden = !yaml.hidden), { kind: ["quiet", "shows-yaml"] });
+  const profiles = session.profiles.map(({ name, engine }) => [
+    name,
+    engine === "local" ? name : `${name} (${engine})`,
+  ]);
+  const profile = select("Profile", profiles, session.profile, (name) => {
+    session.profile = name;
+    session.refresh();
+  });
 
   function update() {
     const name = session.pipeline?.name ?? session.file;
@@ -52,14 +62,19 @@ function toolbar(session, yaml) {
     show(save, session.isChanged ? "Save" : "Saved").disabled = !session.isChanged;
     undo.disabled = !session.past.length;
     redo.disabled = !session.future.length;
-    deployment.hidden = !(run.hidden = Boolean(session.pipeline?.isStreaming));
+    run.hidden = Boolean(session.pipeline?.isStreaming);
+    deployment.hidden = !run.hidden;
   }
   session.on("view", update);
   session.on("saved", update);
   return h(
     "header.bar",
     [brand(), title, problemsButton(session), h(".spacer"), undo, redo, h("hr"), showYaml],
-    [button("Export", () => exportScript(session), { kind: "quiet" }), h("hr"), h("label.profile", "Profile", profile)],
+    [
+      button("Export", () => exportScript(session), { kind: "quiet" }),
+      h("hr"),
+      h("label.profile", "Profile", profile),
+    ],
     [button("Parameters", () => editParameters(session)), save, run, deployment],
   );
 }
@@ -67,10 +82,14 @@ function toolbar(session, yaml) {
 function splitter(upper) {
   function onpointermove(event) {
     if (!event.target.hasPointerCapture(event.pointerId)) return;
-    const height = Math.min(event.clientY, innerHeight - LEAST_PANE_HEIGHT) - upper.getBoundingClientRect().top;
+    const height =
+      Math.min(event.clientY, innerHeight - LEAST_PANE_HEIGHT) - upper.getBoundingClientRect().top;
     upper.style.height = `${Math.max(LEAST_PANE_HEIGHT, height)}px`;
   }
-  return h(".splitter", { onpointerdown: (event) => event.target.setPointerCapture(event.pointerId), onpointermove });
+  return h(".splitter", {
+    onpointerdown: (event) => event.target.setPointerCapture(event.pointerId),
+    onpointermove,
+  });
 }
 
 function shortcut(event, session) {
@@ -83,7 +102,10 @@ function shortcut(event, session) {
     z: !isTyping && (() => (event.shiftKey ? session.redo() : session.undo())),
   };
   const removes = key === "delete" && !isTyping && session.node;
-  const action = event.ctrlKey || event.metaKey ? withControl[key] : removes && (() => session.edit({ do: "remove", node: session.node.id }));
+  const action =
+    event.ctrlKey || event.metaKey
+      ? withControl[key]
+      : removes && (() => session.edit({ do: "remove", node: session.node.id }));
   if (action) {
     event.preventDefault();
     action();

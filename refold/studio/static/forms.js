@@ -6,7 +6,13 @@ import { textSlot } from "./slots.js";
 import { label } from "./wording.js";
 
 export function setting(title, description, control) {
-  return h(".setting", { role: "group" }, title && h("span.label", title), control, description && h("p.help", prose(description)));
+  return h(
+    ".setting",
+    { role: "group" },
+    title && h("span.label", title),
+    control,
+    description && h("p.help", prose(description)),
+  );
 }
 
 /** The essential settings of a model, and the others behind "Advanced". */
@@ -15,7 +21,14 @@ export function modelForm(schema, values, place, onChange) {
   const isEssential = (key) => schema.required?.includes(key) || isCentral(schema.properties[key]);
   const fields = (wanted) => settings(schema.properties, wanted, values, place, onChange);
   const others = keys.filter((key) => !isEssential(key));
-  return [fields(keys.filter(isEssential)), others.length > 0 && advanced(fields(others), others.some((key) => values.has(key)))];
+  return [
+    fields(keys.filter(isEssential)),
+    others.length > 0 &&
+      advanced(
+        fields(others),
+        others.some((key) => values.has(key)),
+      ),
+  ];
 }
 
 /** A choice between kinds of behaviour, or a list of fields. */
@@ -38,7 +51,9 @@ export function settings(properties, keys, values, place, onChange) {
       onChange(values);
     });
     const { description } = properties[key];
-    return element.type === "checkbox" ? setting(null, description, h("label.check", element, own.label)) : setting(own.label, description, element);
+    return element.type === "checkbox"
+      ? setting(null, description, h("label.check", element, own.label))
+      : setting(own.label, description, element);
   });
 }
 
@@ -47,8 +62,10 @@ export function control(schema, value, place, onChange) {
   const onText = (text) => onChange(text === "" ? undefined : text);
   if (shape.type === "array") return listRows(shape, [value ?? []].flat(), place, onChange);
   if (shape.properties) return nestedForm(shape, value, place, onChange);
-  if (shape.type === "object") return mappingRows(shape, value instanceof Map ? value : new Map(), place, onChange);
-  if (typeof shape.default === "boolean" && [undefined, "true", "false"].includes(value)) return checkbox(shape, value, onChange);
+  if (shape.type === "object")
+    return mappingRows(shape, value instanceof Map ? value : new Map(), place, onChange);
+  if (typeof shape.default === "boolean" && [undefined, "true", "false"].includes(value))
+    return checkbox(shape, value, onChange);
   const options = choices(shape, place.session);
   if (options) return select(place.label, options, value ?? "", onText);
   return textSlot(shape, value, place, onText);
@@ -58,12 +75,15 @@ export function control(schema, value, place, onChange) {
 function shapeFor(schema, value) {
   const type = value instanceof Map ? "object" : Array.isArray(value) ? "array" : undefined;
   const shapes = schema.anyOf ?? schema.oneOf ?? [schema];
-  if (!type) return (value != null && shapes.find((shape) => !["object", "array"].includes(shape.type))) || shapes[0];
-  return shapes.find((shape) => shape.type === type) ?? shapes.find((shape) => shape.type === "array") ?? { type };
+  if (value == null) return shapes[0];
+  const fits = (shape) => (type ? shape.type === type : !["object", "array"].includes(shape.type));
+  const isShortFor = (shape) => shape.type === "array" || (!type && shape.required);
+  return shapes.find(fits) ?? shapes.find(isShortFor) ?? { type };
 }
 
 function checkbox(schema, value, onChange) {
-  const onchange = ({ target }) => onChange(target.checked === schema.default ? undefined : String(target.checked));
+  const onchange = ({ target }) =>
+    onChange(target.checked === schema.default ? undefined : String(target.checked));
   return h("input", { type: "checkbox", checked: (value ?? String(schema.default)) === "true", onchange });
 }
 
@@ -71,11 +91,19 @@ function choices(schema, session) {
   const listed = schema.type === "boolean" ? ["true", "false"] : schema.enum?.map(String);
   if (listed) {
     const unset = schema.default == null ? "automatic" : `${schema.default} (default)`;
-    return [["", unset], ...listed.map((value) => [value, value.trim() || "space"]).filter(([value]) => value !== String(schema.default))];
+    return [
+      ["", unset],
+      ...listed
+        .map((value) => [value, value.trim() || "space"])
+        .filter(([value]) => value !== String(schema.default)),
+    ];
   }
   if (schema.format !== "flow") return null;
   const flows = session.pipeline.flows.filter((flow) => flow !== session.box.flow);
-  return [["", flows.length ? "Choose a flow" : "There is no other flow yet"], ...flows.map((flow) => [flow, flow])];
+  return [
+    ["", flows.length ? "Choose a flow" : "There is no other flow yet"],
+    ...flows.map((flow) => [flow, flow]),
+  ];
 }
 
 /** A model inside a model. Text stands for its only required setting, and stays text while no other is set. */
@@ -83,6 +111,9 @@ function nestedForm(schema, value, place, onChange) {
   const [main] = schema.required ?? [];
   const isShort = typeof value === "string" && main;
   const values = value instanceof Map ? value : new Map(isShort ? [[main, value]] : []);
-  const changed = () => onChange(isShort && values.size === 1 && values.has(main) ? values.get(main) : values.size ? values : undefined);
+  const changed = () =>
+    onChange(
+      isShort && values.size === 1 && values.has(main) ? values.get(main) : values.size ? values : undefined,
+    );
   return h(".nested", settings(schema.properties, Object.keys(schema.properties), values, place, changed));
 }

@@ -1,7 +1,7 @@
 // Draws the boxes where the server placed them, with the arrows between them.
 
 import { button, emptyState, h, icon, iconButton, show, svg } from "./dom.js";
-import { draggable, dropTarget } from "./dragging.js";
+import { draggable, dropTarget, pannable } from "./dragging.js";
 import { addComponent, pickComponent } from "./palette.js";
 import { addSource } from "./sources.js";
 import { compact, counted } from "./wording.js";
@@ -14,15 +14,20 @@ const top = (box) => MARGIN + box.row * (HEIGHT + ROW_GAP);
 const at = (x, y) => ({ left: `${x}px`, top: `${y}px` });
 
 export function graphPane(session) {
-  const viewport = h(".viewport", { onclick: (event) => event.target.matches(".viewport, .sheet") && session.select(null) });
+  const viewport = pannable(h(".viewport"), () => session.select(null));
   let [chosenZoom, drawn] = [null, null];
 
   function zoom(factor) {
     const sheet = viewport.querySelector(".sheet");
     if (!sheet) return;
     const { width, height, zoom: current } = sheet.style;
-    const fitting = Math.min(1, viewport.offsetWidth / parseFloat(width), viewport.offsetHeight / parseFloat(height));
-    if (factor) chosenZoom = factor === "fit" ? fitting : Math.max(LEAST_ZOOM, Math.min(MOST_ZOOM, current * factor));
+    const fitting = Math.min(
+      1,
+      viewport.offsetWidth / parseFloat(width),
+      viewport.offsetHeight / parseFloat(height),
+    );
+    if (factor)
+      chosenZoom = factor === "fit" ? fitting : Math.max(LEAST_ZOOM, Math.min(MOST_ZOOM, current * factor));
     sheet.style.zoom = chosenZoom ?? Math.max(LEAST_FITTED_ZOOM, fitting);
   }
 
@@ -45,7 +50,11 @@ export function graphPane(session) {
   session.on("run", update);
   new ResizeObserver(() => zoom()).observe(viewport, { box: "border-box" });
   dropTarget(viewport, ({ kind }) => kind && (() => addComponent(session, kind)));
-  const zooming = [["minus", "Zoom out", 0.8], ["plus", "Zoom in", 1.25], ["fit", "Fit the graph", "fit"]];
+  const zooming = [
+    ["minus", "Zoom out", 0.8],
+    ["plus", "Zoom in", 1.25],
+    ["fit", "Fit the graph", "fit"],
+  ];
   const controls = zooming.map(([symbol, label, factor]) => iconButton(symbol, label, () => zoom(factor)));
   return h("section.graph", { "aria-label": "Graph" }, viewport, h(".zoom", controls));
 }
@@ -64,7 +73,12 @@ function arrowCounts(arrows, run) {
 
 function invitation(session) {
   const add = button("Add a source", () => addSource(session), { symbol: "plus", kind: "primary" });
-  return emptyState("source", "Start with your data", "Pick an Avro, JSON, CSV or Parquet file, or drop one here.", add);
+  return emptyState(
+    "source",
+    "Start with your data",
+    "Pick an Avro, JSON, CSV or Parquet file, or drop one here.",
+    add,
+  );
 }
 
 function drawing(session, counts) {
@@ -94,27 +108,39 @@ function arrow(link) {
   const { start, end, kind } = link;
   const [x, y] = [left(start) + WIDTH, top(start) + HEIGHT / 2];
   const [endX, endY] = entrance(link);
-  const bend = (fromX, fromY, toX, toY) => `C${fromX + GAP * 0.6},${fromY} ${toX - GAP * 0.6},${toY} ${toX},${toY}`;
+  const bend = (fromX, fromY, toX, toY) =>
+    `C${fromX + GAP * 0.6},${fromY} ${toX - GAP * 0.6},${toY} ${toX},${toY}`;
   // A long arrow runs between the rows, where there are no boxes.
   const lane = y + (Math.sign(end.row - start.row) * (HEIGHT + ROW_GAP)) / 2;
   const course =
     end.column - start.column > 1
       ? `${bend(x, y, x + GAP, lane)}H${endX - GAP}${bend(endX - GAP, lane, endX, endY)}`
       : bend(x, y, endX, endY);
-  return svg("g", { class: kind }, svg("path", { d: `M${x},${y}${course}` }), svg("path.head", { d: `M${endX - 5},${endY - 4}l5,4l-5,4` }));
+  return svg(
+    "g",
+    { class: kind },
+    svg("path", { d: `M${x},${y}${course}` }),
+    svg("path.head", { d: `M${endX - 5},${endY - 4}l5,4l-5,4` }),
+  );
 }
 
-function countLabel(link, counts) {
-  const count = counts[link.kind === "routed" ? link.end.id : link.start.id];
-  const [x, y] = entrance(link);
-  const lift = link.kind === "own" || link.end.role !== "step" ? -20 : Math.sign(link.start.row - link.end.row) * 24;
-  const attributes = { style: at(x - GAP / 2 + 2, y + lift), title: counted(count ?? 0, "record"), "data-into": link.end.id };
-  return Number.isFinite(count) && h("span.count", attributes, compact(count));
+function countLabel({ start, end, kind }, counts) {
+  const count = counts[kind === "routed" ? end.id : start.id];
+  const style =
+    kind === "routed"
+      ? at(left(end) - GAP / 2, top(end) + HEIGHT - 4)
+      : at(left(start) + WIDTH + GAP / 2 - 2, top(start) + 4);
+  return (
+    Number.isFinite(count) &&
+    h("span.count", { style, title: counted(count, "record"), "data-into": end.id }, compact(count))
+  );
 }
 
 function boxElement(session, box) {
   const mistakes = session.pipeline.mistakes.filter((mistake) => mistake.node === box.id);
-  const state = mistakes.some((mistake) => !mistake.isUnfinished) ? "wrong" : mistakes.length > 0 && "unfinished";
+  const state = mistakes.some((mistake) => !mistake.isUnfinished)
+    ? "wrong"
+    : mistakes.length > 0 && "unfinished";
   const face = h(
     "button",
     { title: [box.title, box.detail].join("\n"), onclick: () => session.select(box.id) },
@@ -122,24 +148,43 @@ function boxElement(session, box) {
     h("span.text", h("b", box.title), h("span", box.detail)),
   );
   const classes = [state, session.node?.id === box.id && "selected", box.takesFlows && "takes-flows"];
-  const element = h(".box", { class: classes, "data-node": box.id, style: { ...at(left(box), top(box)), width: `${WIDTH}px`, height: `${HEIGHT}px` } }, face);
+  const element = h(
+    ".box",
+    {
+      class: classes,
+      "data-node": box.id,
+      style: { ...at(left(box), top(box)), width: `${WIDTH}px`, height: `${HEIGHT}px` },
+    },
+    face,
+  );
   if (box.role === "step") draggable(face, { node: box.id });
   if (isEndOfFlow(session, box) && session.pipeline.flows.length > 1) {
     element.append(draggable(h("span.port", { title: "Drag onto a join or a union" }), { flow: box.flow }));
   }
   return dropTarget(element, (payload) => {
     if (!payload.flow) return placing(session, box, payload);
-    return box.takesFlows && box.flow !== payload.flow && (() => session.edit({ do: "link", flow: payload.flow, node: box.id }));
+    return (
+      box.takesFlows &&
+      box.flow !== payload.flow &&
+      (() => session.edit({ do: "link", flow: payload.flow, node: box.id }))
+    );
   });
 }
 
 function isEndOfFlow(session, box) {
-  return session.pipeline.boxes.findLast(({ flow, role }) => flow === box.flow && role !== "destination") === box;
+  return (
+    session.pipeline.boxes.findLast(({ flow, role }) => flow === box.flow && role !== "destination") === box
+  );
 }
 
 function inserter(session, box) {
   const style = at(left(box) + WIDTH + GAP / 2 - 2, top(box) + HEIGHT / 2);
-  const element = iconButton("plus", `Add after ${box.title}`, () => pickComponent(session, element, box.id), { class: "inserter", style, "data-after": box.id });
+  const element = iconButton(
+    "plus",
+    `Add after ${box.title}`,
+    () => pickComponent(session, element, box.id),
+    { class: "inserter", style, "data-after": box.id },
+  );
   return dropTarget(element, (payload) => placing(session, box, payload));
 }
 

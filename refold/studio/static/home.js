@@ -13,7 +13,8 @@ export async function homePage() {
   document.title = "refold studio";
   const { folder, pipelines } = await get("pipelines");
   const create = () => button("New pipeline", newPipeline, { symbol: "plus", kind: "primary" });
-  const text = "A pipeline reads records, restructures them step by step and writes them. Each is a YAML file in this folder.";
+  const text =
+    "A pipeline reads records, restructures them step by step and writes them. Each is a YAML file in this folder.";
   const reload = async () => show(page.parentElement, await homePage());
   const page = h(
     ".home",
@@ -22,7 +23,10 @@ export async function homePage() {
       "main",
       h(".heading", h("div", h("h1", "Pipelines"), h("p.path", folder)), pipelines.length > 0 && create()),
       pipelines.length
-        ? h("ul.pipelines", pipelines.map((pipeline) => row(pipeline, reload)))
+        ? h(
+            "ul.pipelines",
+            pipelines.map((pipeline) => row(pipeline, reload)),
+          )
         : h(".pipelines", emptyState("flow", "No pipelines yet", text, create())),
     ),
   );
@@ -31,12 +35,20 @@ export async function homePage() {
 
 export function brand() {
   const logo = h("img", { src: "/studio/static/logo.svg", alt: "" });
-  return h("a.brand", { href: "#", "aria-label": "All pipelines" }, logo, h("b", "refold"), h("span", "studio"));
+  return h(
+    "a.brand",
+    { href: "#", "aria-label": "All pipelines" },
+    logo,
+    h("b", "refold"),
+    h("span", "studio"),
+  );
 }
 
 function row({ file, name, description, error, kinds, lastRun }, reload) {
   const role = (kind) => (["source", "destination"].includes(kind) ? kind : "step");
-  const icons = kinds.slice(0, MOST_ICONS).map((kind) => h("span.badge", { class: role(kind), title: kind }, icon(kind)));
+  const icons = kinds
+    .slice(0, MOST_ICONS)
+    .map((kind) => h("span.badge", { class: role(kind), title: kind }, icon(kind)));
   const written = lastRun?.written != null && `${counted(lastRun.written, "record")}, `;
   return h(
     "li",
@@ -44,8 +56,15 @@ function row({ file, name, description, error, kinds, lastRun }, reload) {
       "a",
       { href: `#${encodeURIComponent(file)}` },
       h(".what", h("b", name ?? file), h("span.path", file), description && h("span", description)),
-      h(".shape", error ? h("span.status.failed", { title: error }, "Not valid YAML") : icons, kinds.length > MOST_ICONS && `+${kinds.length - MOST_ICONS}`),
-      h(".last-run", lastRun ? [runStatus(lastRun), h("span", written, moment(lastRun.created))] : "Not run yet"),
+      h(
+        ".shape",
+        error ? h("span.status.failed", { title: error }, "Not valid YAML") : icons,
+        kinds.length > MOST_ICONS && `+${kinds.length - MOST_ICONS}`,
+      ),
+      h(
+        ".last-run",
+        lastRun ? [runStatus(lastRun), h("span", written, moment(lastRun.created))] : "Not run yet",
+      ),
     ),
     iconButton("update", `Rename ${file}`, () => renameFile(file, reload)),
   );
@@ -53,9 +72,18 @@ function row({ file, name, description, error, kinds, lastRun }, reload) {
 
 function newPipeline() {
   const file = h("input.code", { "aria-label": "File", required: true, placeholder: "my_pipeline.yaml" });
-  const oninput = () => (file.value = `${name.value.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join("_") ?? "pipeline"}.yaml`);
+  const oninput = () =>
+    (file.value = `${
+      name.value
+        .toLowerCase()
+        .match(/[\p{L}\p{N}]+/gu)
+        ?.join("_") ?? "pipeline"
+    }.yaml`);
   const name = h("input", { "aria-label": "Name", required: true, placeholder: "My pipeline", oninput });
-  const fields = [setting("Name", null, name), setting("File", "Paths in the pipeline start at this file's folder.", file)];
+  const fields = [
+    setting("Name", null, name),
+    setting("File", "Paths in the pipeline start at this file's folder.", file),
+  ];
   formDialog("New pipeline", fields, "Create", async () => {
     await post("create", { file: file.value, name: name.value });
     location.hash = encodeURIComponent(file.value);
@@ -64,7 +92,11 @@ function newPipeline() {
 
 function renameFile(file, then) {
   const folder = file.slice(0, file.lastIndexOf("/") + 1);
-  const name = h("input.code", { "aria-label": "File name", required: true, value: file.slice(folder.length) });
+  const name = h("input.code", {
+    "aria-label": "File name",
+    required: true,
+    value: file.slice(folder.length),
+  });
   const help = "To change the name that is shown, open the pipeline and click its title.";
   formDialog("Rename the file", setting("File name", help, name), "Rename", async () => {
     await post("rename", { file, to: folder + name.value });

@@ -27,25 +27,37 @@ export function inspectorPane(session) {
     }
     const own = session.pipeline.mistakes.filter((mistake) => mistake.node === (session.node?.id ?? null));
     const unplaced = annotate(form, own, session.node?.types ?? []);
-    show(loose, unplaced.map((mistake) => looseMistake(session, mistake)));
+    show(
+      loose,
+      unplaced.map((mistake) => looseMistake(session, mistake)),
+    );
   });
   return pane;
 }
 
 function looseMistake(session, mistake) {
   if (!mistake.isUnfinished) return notice("error", mistakeText(mistake));
-  return mistake.message.startsWith("`to`") && notice("info", "These records go nowhere yet. Add a destination, or join them to another flow.");
+  return (
+    mistake.message.startsWith("`to`") &&
+    notice("info", "These records go nowhere yet. Add a destination, or join them to another flow.")
+  );
 }
 
 function header(role, symbol, title, subtitle, tools) {
-  return h("header", h("span.badge.large", { class: role }, icon(symbol)), h(".titles", title, h("span", subtitle)), tools);
+  return h(
+    "header",
+    h("span.badge.large", { class: role }, icon(symbol)),
+    h(".titles", title, h("span", subtitle)),
+    tools,
+  );
 }
 
 function pipelineParts(session) {
   const values = new Map(session.pipeline.header);
   const place = { session, at: () => [] };
   const keys = ["name", "description", "rejects", "id", "parameters"];
-  const changed = () => session.type({ do: "describe", settings: new Map(keys.map((key) => [key, values.get(key) ?? null])) });
+  const changed = () =>
+    session.type({ do: "describe", settings: new Map(keys.map((key) => [key, values.get(key) ?? null])) });
   const fields = (...wanted) => settings(session.catalog.pipeline.properties, wanted, values, place, changed);
   const parameters = parameterRows(values.get("parameters"), place, (value) => {
     values.set("parameters", value);
@@ -54,7 +66,13 @@ function pipelineParts(session) {
   const help = "Write `${name}` in a path or an option, and `$name` in an expression.";
   return {
     header: header("step", "settings", h("h2", "Pipeline"), session.file),
-    form: h(".form", fields("name", "description"), setting("Parameters", help, parameters), fields("rejects"), advanced(fields("id"), values.has("id"))),
+    form: h(
+      ".form",
+      fields("name", "description"),
+      setting("Parameters", help, parameters),
+      fields("rejects"),
+      advanced(fields("id"), values.has("id")),
+    ),
   };
 }
 
@@ -65,23 +83,46 @@ function nodeParts(session) {
   const step = session.step(box.kind);
   let name = node.name;
   const changed = () => session.type({ do: "configure", node: box.id, settings: values, name });
-  const remove = iconButton("trash", box.role === "source" ? "Delete this flow" : "Delete", () => session.edit({ do: "remove", node: box.id }));
+  const remove = iconButton("trash", box.role === "source" ? "Delete this flow" : "Delete", () =>
+    session.edit({ do: "remove", node: box.id }),
+  );
 
   if (box.role !== "step") {
     const isRouted = session.pipeline.arrows.some(({ end, kind }) => end === box.id && kind === "routed");
-    const form = isRouted ? notice("info", "This flow takes the records that a filter leaves out.") : endpointForm(box.role, values, place, changed);
-    const where = box.role === "source" && session.pipeline.flows.length > 1 ? flowName(session, box) : prose(session.catalog[box.role].description);
+    const form = isRouted
+      ? notice("info", "This flow takes the records that a filter leaves out.")
+      : endpointForm(box.role, values, place, changed);
+    const where =
+      box.role === "source" && session.pipeline.flows.length > 1
+        ? flowName(session, box)
+        : prose(session.catalog[box.role].description);
     return { header: header(box.role, box.kind, h("h2", sentence(box.role)), where, remove), form };
   }
   function oninput(event) {
     name = event.target.value;
     changed();
   }
-  const title = h("input.step-name", { "aria-label": "Step name", title: "Name this step", placeholder: step?.title ?? "Step", value: name, oninput });
+  const title = h("input.step-name", {
+    "aria-label": "Step name",
+    title: "Name this step",
+    placeholder: step?.title ?? "Step",
+    value: name,
+    oninput,
+  });
   return {
     header: header("step", box.kind, title, prose(step?.summary), [movers(session, box), remove]),
     form: h(".form", step && stepForm(step, values, place, changed)),
-    about: step && h("details.advanced", h("summary", `About ${step.title}`), h(".about", [step.summary, ...step.details].map((text) => h("p", prose(text))), step.example && h("pre.listing", step.example))),
+    about:
+      step &&
+      h(
+        "details.advanced",
+        h("summary", `About ${step.title}`),
+        h(
+          ".about",
+          [step.summary, ...step.details].map((text) => h("p", prose(text))),
+          step.example && h("pre.listing", step.example),
+        ),
+      ),
   };
 }
 
@@ -90,17 +131,28 @@ function stepForm(step, values, place, changed) {
   const form = modelForm(step.schema, values, place, changed);
   const canRoute = step.kind === "filter" && !values.has("otherwise");
   const route = () => place.session.edit({ do: "route", node: place.session.node.id });
-  return [form, canRoute && button("Send the other records to a new flow", route, { symbol: "flow", kind: "quiet" })];
+  return [
+    form,
+    canRoute && button("Send the other records to a new flow", route, { symbol: "flow", kind: "quiet" }),
+  ];
 }
 
 function flowName(session, box) {
-  const onchange = (event) => session.edit({ do: "rename_flow", flow: box.flow, name: event.target.value.trim() });
-  return h("label.flow-label", "of the flow", h("input.code", { "aria-label": "Flow name", value: box.flow, onchange }));
+  const onchange = (event) =>
+    session.edit({ do: "rename_flow", flow: box.flow, name: event.target.value.trim() });
+  return h(
+    "label.flow-label",
+    "of the flow",
+    h("input.code", { "aria-label": "Flow name", value: box.flow, onchange }),
+  );
 }
 
 function movers(session, box) {
   const row = session.pipeline.boxes.filter(({ flow, role }) => flow === box.flow && role !== "destination");
   const index = row.indexOf(box);
-  const mover = (symbol, label, after) => iconButton(symbol, label, () => session.edit({ do: "move", node: box.id, after: after.id }), { disabled: !after });
+  const mover = (symbol, label, after) =>
+    iconButton(symbol, label, () => session.edit({ do: "move", node: box.id, after: after.id }), {
+      disabled: !after,
+    });
   return [mover("left", "Move earlier", row[index - 2]), mover("right", "Move later", row[index + 1])];
 }

@@ -32,17 +32,28 @@ export function liveView(session) {
     if (!element.isConnected) return;
     const status = (await get("/deployments")).deployments.find(({ file }) => file === session.file);
     element.firstChild.hidden = !status;
-    if (!status) return update(records, null, () => emptyState("stream", "Not deployed", "Deploy saves the pipeline and starts it on its streams."));
+    if (!status)
+      return update(records, null, () =>
+        emptyState("stream", "Not deployed", "Deploy saves the pipeline and starts it on its streams."),
+      );
     const reads = Object.keys(status.position);
     const streams = [...status.writes, ...reads, status.rejects].filter(Boolean);
     const stream = streams.includes(chosen) ? chosen : streams[0];
     const latest = stream ? await get("tail", { stream }) : [];
     update(state, status, () => figures(status));
     update(controls, [streams, reads], () => [
-      select("Stream", streams.map((name) => [name, name]), stream, (name) => (chosen = name)),
+      select(
+        "Stream",
+        streams.map((name) => [name, name]),
+        stream,
+        (name) => (chosen = name),
+      ),
       reads.length > 0 && button("Send records", () => sendRecords(session, reads)),
     ]);
-    update(records, [latest, stream, status.error], () => [status.error && notice("error", h("pre", status.error)), tail(latest, stream)]);
+    update(records, [latest, stream, status.error], () => [
+      status.error && notice("error", h("pre", status.error)),
+      tail(latest, stream),
+    ]);
   }
 
   session.every(POLL_MILLISECONDS, poll);
@@ -53,21 +64,48 @@ function figures(status) {
   const lag = Object.values(status.lag).reduce((sum, count) => sum + count, 0);
   const counts = { read: status.read, written: status.written, rejected: status.rejected, behind: lag };
   const kind = status.error ? "failed" : status.state === "running" ? "complete" : "waiting";
-  const figure = ([name, count]) => h("span.help", h("b", { "data-figure": name }, number(count)), ` ${name}`);
+  const figure = ([name, count]) =>
+    h("span.help", h("b", { "data-figure": name }, number(count)), ` ${name}`);
   return [h("span.status", { class: kind }, sentence(status.state)), Object.entries(counts).map(figure)];
 }
 
 function tail(latest, stream) {
-  if (!latest.length) return emptyState("stream", "Waiting for records", `The latest records of \`${stream}\` appear here as they arrive.`);
-  const records = latest.map((value) => (value.kind === "record" ? value : { members: [["message", value]] }));
+  if (!latest.length)
+    return emptyState(
+      "stream",
+      "Waiting for records",
+      `The latest records of \`${stream}\` appear here as they arrive.`,
+    );
+  const records = latest.map((value) =>
+    value.kind === "record" ? value : { members: [["message", value]] },
+  );
   const names = new Set(records.flatMap((record) => record.members.map(([name]) => name)));
-  return recordTable([...names].map((name) => [name, h("th", name)]), records);
+  return recordTable(
+    [...names].map((name) => [name, h("th", name)]),
+    records,
+  );
 }
 
 function sendRecords(session, streams) {
-  const stream = select("To stream", streams.map((name) => [name, name]), streams[0], () => {});
-  const text = h("textarea.code", { "aria-label": "Records", required: true, placeholder: '{"id": 1}\n{"id": 2}' });
-  const fields = [setting("To stream", null, stream), setting("Records", "One JSON record on each line. They are real: every pipeline on this stream gets them.", text)];
+  const stream = select(
+    "To stream",
+    streams.map((name) => [name, name]),
+    streams[0],
+    () => {},
+  );
+  const text = h("textarea.code", {
+    "aria-label": "Records",
+    required: true,
+    placeholder: '{"id": 1}\n{"id": 2}',
+  });
+  const fields = [
+    setting("To stream", null, stream),
+    setting(
+      "Records",
+      "One JSON record on each line. They are real: every pipeline on this stream gets them.",
+      text,
+    ),
+  ];
   formDialog("Send records", fields, "Send", async () => {
     const lines = text.value.split("\n").filter((line) => line.trim());
     await postBytes(`/streams/${stream.value}/records`, {}, `{"records": [${lines.join(",")}]}`);

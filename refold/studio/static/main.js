@@ -4,9 +4,8 @@ import { get } from "./api.js";
 import { show } from "./dom.js";
 import { editorPage } from "./editor.js";
 import { homePage } from "./home.js";
-import { toast } from "./overlays.js";
+import { showError } from "./overlays.js";
 import { Session } from "./session.js";
-import { sentence } from "./wording.js";
 
 const catalog = get("catalog");
 let session = null;
@@ -32,7 +31,7 @@ async function route() {
 
 addEventListener("hashchange", route);
 addEventListener("beforeunload", (event) => session?.isChanged && event.preventDefault());
-addEventListener("unhandledrejection", ({ reason }) => toast(sentence(reason.message), "error"));
+addEventListener("unhandledrejection", ({ reason }) => showError(reason));
 // A file that is dropped beside its target must not replace the page.
 for (const name of ["dragover", "drop"]) {
   addEventListener(name, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());

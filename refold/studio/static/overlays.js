@@ -8,14 +8,18 @@ const TOAST_MILLISECONDS = 6000;
 export function dialog(title, content, { actions, kind } = {}) {
   const element = h(
     "dialog",
-    { class: kind, "aria-label": title, onclose: () => element.remove() },
-    h("header", h("h2", title), iconButton("close", "Close", () => element.close())),
+    { tabindex: -1, class: kind, "aria-label": title, onclose: () => element.remove() },
+    h(
+      "header",
+      h("h2", title),
+      iconButton("close", "Close", () => element.close()),
+    ),
     h(".dialog-body", content),
     actions && h("footer", actions),
   );
   document.body.append(element);
   element.showModal();
-  element.querySelector("input")?.focus();
+  (element.querySelector("input, textarea") ?? element).focus();
   return element;
 }
 
@@ -66,9 +70,20 @@ export function placeBy(anchor, element) {
   element.style.top = `${bottom + height + 12 < innerHeight ? bottom + 4 : Math.max(8, top - height - 4)}px`;
 }
 
+/** A message of several lines, such as a pipeline's mistakes with their carets, needs time to read. */
+export function showError({ message }) {
+  if (message.includes("\n")) dialog("This did not work", h("pre.listing", message), { kind: "wide" });
+  else toast(sentence(message), "error");
+}
+
 export function toast(text, kind = "done") {
   const toasts = document.getElementById("toasts");
-  const element = h(".toast", { class: kind }, icon({ done: "check", error: "warning", info: "info" }[kind]), h("span", prose(text)));
+  const element = h(
+    ".toast",
+    { class: kind },
+    icon({ done: "check", error: "warning", info: "info" }[kind]),
+    h("span", prose(text)),
+  );
   show(toasts, element);
   toasts.togglePopover(false); // reopening puts it above any dialog
   toasts.togglePopover(true);

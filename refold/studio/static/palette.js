@@ -6,13 +6,27 @@ import { popover, toast } from "./overlays.js";
 import { addSource } from "./sources.js";
 
 const ENDPOINTS = [
-  { kind: "source", title: "Source", group: "Data", summary: "Reads a file, a URL, a stream or another flow." },
-  { kind: "destination", title: "Destination", group: "Data", summary: "Writes the records to a file, a URL or a stream." },
+  {
+    kind: "source",
+    title: "Source",
+    group: "Data",
+    summary: "Reads a file, a URL, a stream or another flow.",
+  },
+  {
+    kind: "destination",
+    title: "Destination",
+    group: "Data",
+    summary: "Writes the records to a file, a URL or a stream.",
+  },
 ];
 
 export function palettePane(session) {
   const add = (kind) => addComponent(session, kind);
-  return h("nav.palette", { "aria-label": "Palette" }, searchable([...ENDPOINTS, ...session.catalog.steps], add));
+  return h(
+    "nav.palette",
+    { "aria-label": "Palette" },
+    searchable([...ENDPOINTS, ...session.catalog.steps], add),
+  );
 }
 
 export function pickComponent(session, anchor, after) {
@@ -28,17 +42,34 @@ export function pickComponent(session, anchor, after) {
 export function addComponent(session, kind, after = session.node?.id ?? session.pipeline?.boxes.at(-1)?.id) {
   if (kind === "source") return addSource(session);
   if (!after) return toast("Add a source first.", "error");
-  if (kind !== "destination") return session.edit({ do: "add_step", after, kind }).then(() => session.emit("added"));
+  if (kind !== "destination")
+    return session.edit({ do: "add_step", after, kind }).then(() => session.emit("added"));
   const { boxes, flows } = session.pipeline;
   const { flow } = boxes.find((box) => box.id === after);
-  const stem = flows.length > 1 ? flow : session.file.split("/").at(-1).replace(/\.ya?ml$/, "");
+  const stem =
+    flows.length > 1
+      ? flow
+      : session.file
+          .split("/")
+          .at(-1)
+          .replace(/\.ya?ml$/, "");
   const others = boxes.filter((box) => box.flow === flow && box.role === "destination").length;
-  return session.edit({ do: "add_destination", after, path: `out/${stem}${others ? `_${others + 1}` : ""}.jsonl` });
+  return session.edit({
+    do: "add_destination",
+    after,
+    path: `out/${stem}${others ? `_${others + 1}` : ""}.jsonl`,
+  });
 }
 
 function searchable(components, add) {
   const list = h(".components");
-  const search = h("input", { type: "search", placeholder: "Search steps", "aria-label": "Search steps", oninput: update, onkeydown });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Search steps",
+    "aria-label": "Search steps",
+    oninput: update,
+    onkeydown,
+  });
 
   function onkeydown(event) {
     if (event.key !== "Enter") return;
@@ -50,7 +81,9 @@ function searchable(components, add) {
     const badge = h("span.badge", { class: group === "Data" ? kind : "step" }, icon(kind));
     const text = summary.replaceAll("`", "");
     const attributes = { title: text, "aria-label": title, onclick: () => add(kind) };
-    return draggable(h("button.component", attributes, badge, h("b", title), h("span.summary", text)), { kind });
+    return draggable(h("button.component", attributes, badge, h("b", title), h("span.summary", text)), {
+      kind,
+    });
   }
 
   function update() {

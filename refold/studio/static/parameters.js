@@ -8,7 +8,13 @@ import { mappingRows } from "./rows.js";
 const KINDS = { text: "Text", value: "Typed value", date: "Date in a path", pattern: "Pattern in a path" };
 
 export function parameterRows(declared, place, onChange) {
-  const own = { ...place, label: "Parameters", at: () => ["parameters"], labels: ["Name", "Default"], valueControl: declaration };
+  const own = {
+    ...place,
+    label: "Parameters",
+    at: () => ["parameters"],
+    labels: ["Name", "Default"],
+    valueControl: declaration,
+  };
   return mappingRows({}, declared instanceof Map ? declared : new Map(), own, onChange);
 }
 
@@ -31,7 +37,8 @@ function declaration(_, value, place, onChange) {
 export async function editParameters(session) {
   const declared = session.pipeline?.header.get("parameters");
   if (!declared?.size) {
-    const text = "This pipeline has none. A parameter lets each run pick a path, an option or a value in an expression.";
+    const text =
+      "This pipeline has none. A parameter lets each run pick a path, an option or a value in an expression.";
     if (await ask("Parameters", text, { declare: "Declare one" })) session.select(null);
     return;
   }
@@ -39,14 +46,22 @@ export async function editParameters(session) {
     const placeholder = Object.hasOwn(session.parameters, name) ? "" : session.pipeline.parameters[name];
     return [name, h("input.code", { "aria-label": name, value: session.parameters[name], placeholder })];
   });
-  const fields = inputs.map(([name, input]) => setting(name, declared.get(name)?.get?.("description"), input));
-  const help = h("p.help", "For previews and runs from this page. An empty one takes the profile's value or its default.");
+  const fields = inputs.map(([name, input]) =>
+    setting(name, declared.get(name)?.get?.("description"), input),
+  );
+  const help = h(
+    "p.help",
+    "For previews and runs from this page. An empty one takes the profile's value or its default.",
+  );
   const asOf = h("input", { type: "date", "aria-label": "As of", value: session.asOf });
   const hasDates = [...declared.values()].some((value) => kindOf(value) === "date");
-  const day = hasDates && setting("As of", "The day that date parameters count from. By default, today.", asOf);
+  const day =
+    hasDates && setting("As of", "The day that date parameters count from. By default, today.", asOf);
   formDialog("Parameters", [help, fields, day], "Apply", () => {
     session.asOf = asOf.value || null;
-    session.parameters = Object.fromEntries(inputs.map(([name, input]) => [name, input.value]).filter(([, value]) => value));
+    session.parameters = Object.fromEntries(
+      inputs.map(([name, input]) => [name, input.value]).filter(([, value]) => value),
+    );
     return session.refresh();
   });
 }

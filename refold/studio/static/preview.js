@@ -9,49 +9,116 @@ const MOST_FIELDS = 500;
 
 export function recordsView({ records, shows, counts }) {
   if (!records.length) return noRecords();
-  if (shows !== "change") return h(".cards", records.map((pair) => h("article", h("span.index", pair.number), recordTree(pair.after))));
+  if (shows !== "change")
+    return h(
+      ".cards",
+      records.map((pair) => h("article", h("span.index", pair.number), recordTree(pair.after))),
+    );
   const side = (record, otherwise) => (record ? recordTree(record) : h("span.absent", otherwise));
   const row = ({ number: index, before, after }) =>
-    h(".comparison", { class: !after && "left-out" }, h("span.index", index), h(".before", side(before, "A new record")), h(".after", side(after, "Left out")));
+    h(
+      ".comparison",
+      { class: !after && "left-out" },
+      h("span.index", index),
+      h(".before", side(before, "A new record")),
+      h(".after", side(after, "Left out")),
+    );
   const heading = (title, count) => h("div", h("b", title), counted(count, "record"));
-  return [h(".comparison.heading", h("span"), heading("Before", counts[0]), heading("After", counts[1])), records.map(row)];
+  return [
+    h(".comparison.heading", h("span"), heading("Before", counts[0]), heading("After", counts[1])),
+    records.map(row),
+  ];
 }
 
 export function tableView({ records, fields, statistics }) {
   const columns = fields[1].slice(0, MOST_COLUMNS);
   const heading = (field) =>
-    h("th", { class: field.mark }, h("b", field.name), h("span.type", field.type), statistics && [nulls(statistics[field.path]), bars(statistics[field.path])]);
+    h(
+      "th",
+      { class: field.mark },
+      h("b", field.name),
+      h("span.type", field.type),
+      statistics && [nulls(statistics[field.path]), bars(statistics[field.path])],
+    );
   const rows = records.filter((pair) => pair.after).map((pair) => pair.after);
   const more = fields[1].length - columns.length;
-  return recordTable(columns.map((field) => [field.name, heading(field)]), rows, more > 0 && h("th", counted(more, "more field")));
+  return recordTable(
+    columns.map((field) => [field.name, heading(field)]),
+    rows,
+    more > 0 && h("th", counted(more, "more field")),
+  );
 }
 
 /** `columns` are pairs of a field's name and its heading. */
 export function recordTable(columns, records, lastHeading) {
   function row(record) {
     const values = new Map(record.members);
-    return h("tr", columns.map(([name]) => cell(values.get(name))));
+    return h(
+      "tr",
+      columns.map(([name]) => cell(values.get(name))),
+    );
   }
-  return h("table.records", h("thead", h("tr", columns.map(([, heading]) => heading), lastHeading)), h("tbody", records.map(row)));
+  return h(
+    "table.records",
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map(([, heading]) => heading),
+        lastHeading,
+      ),
+    ),
+    h("tbody", records.map(row)),
+  );
 }
 
 function cell(value) {
   if (!value) return h("td");
-  return h("td", { class: (value.mark === "changed" || hasMarkBelow(value)) && "changed", title: oneLine(value) }, scalar(value));
+  return h(
+    "td",
+    { class: (value.mark === "changed" || hasMarkBelow(value)) && "changed", title: oneLine(value) },
+    scalar(value),
+  );
 }
 
 export function fieldsView({ fields: [before, after], statistics, shows }) {
-  const name = (field, depth) => h("td.name", { style: { paddingLeft: `${12 + depth * 16}px` } }, h("b", field.name), h("span.type", field.type));
+  const name = (field, depth) =>
+    h(
+      "td.name",
+      { style: { paddingLeft: `${12 + depth * 16}px` } },
+      h("b", field.name),
+      h("span.type", field.type),
+    );
   const lines = (fields, cells, depth = 0) =>
-    fields.flatMap((field) => [h("tr", { class: field.mark }, name(field, depth), cells(field)), ...lines(field.children, cells, depth + 1)]);
+    fields.flatMap((field) => [
+      h("tr", { class: field.mark }, name(field, depth), cells(field)),
+      ...lines(field.children, cells, depth + 1),
+    ]);
   const table = (headings, fields, cells) =>
-    h("table.fields", h("thead", h("tr", headings.map((text) => h("th", text)))), h("tbody", lines(fields.slice(0, MOST_FIELDS), cells)));
+    h(
+      "table.fields",
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((text) => h("th", text)),
+        ),
+      ),
+      h("tbody", lines(fields.slice(0, MOST_FIELDS), cells)),
+    );
   const figures = ({ path }) => {
     const own = statistics?.[path];
-    return [h("td.nulls", nulls(own)), h("td.distribution", own && h("div", bars(own), h("span.summary", summary(own))))];
+    return [
+      h("td.nulls", nulls(own)),
+      h("td.distribution", own && h("div", bars(own), h("span.summary", summary(own)))),
+    ];
   };
   const isChange = shows === "change";
-  return h(".schemas", isChange && table(["Before"], before, () => null), table([isChange ? "After" : "Field", "Nulls", "Distribution"], after, figures));
+  return h(
+    ".schemas",
+    isChange && table(["Before"], before, () => null),
+    table([isChange ? "After" : "Field", "Nulls", "Distribution"], after, figures),
+  );
 }
 
 function noRecords() {
@@ -62,7 +129,12 @@ function nulls(statistics) {
   if (!statistics) return null;
   const share = statistics.count ? statistics.nulls / statistics.count : 0;
   const title = `${number(statistics.nulls)} of ${number(statistics.count)} values are null`;
-  return h(".filled", { title }, h("span.meter", h("i", { style: { width: `${(1 - share) * 100}%` } })), h("span", `${percent(share)} null`));
+  return h(
+    ".filled",
+    { title },
+    h("span.meter", h("i", { style: { width: `${(1 - share) * 100}%` } })),
+    h("span", `${percent(share)} null`),
+  );
 }
 
 function bars(statistics) {
@@ -70,7 +142,10 @@ function bars(statistics) {
   const bins = statistics.histogram.length > 1 ? statistics.histogram : statistics.top;
   const tallest = Math.max(...bins.map(([, count]) => count));
   const bar = ([value, count]) =>
-    h("i", { title: `${statistics.isLength ? "length " : ""}${value}: ${number(count)}`, style: { height: `${(count / tallest) * 100}%` } });
+    h("i", {
+      title: `${statistics.isLength ? "length " : ""}${value}: ${number(count)}`,
+      style: { height: `${(count / tallest) * 100}%` },
+    });
   return h(".bars", bins.map(bar));
 }
 

@@ -16,7 +16,12 @@ export function problemsButton(session) {
   function entry(mistake) {
     const box = session.pipeline?.boxes.find(({ id }) => id === mistake.node);
     const place = [box?.title, mistake.line && `line ${mistake.line}`].filter(Boolean).join(", ");
-    return h("button", { onclick: () => session.select(mistake.node) }, h("b", place || "Pipeline"), mistakeText(mistake));
+    return h(
+      "button",
+      { onclick: () => session.select(mistake.node) },
+      h("b", place || "Pipeline"),
+      mistakeText(mistake),
+    );
   }
 
   session.on("view", () => {

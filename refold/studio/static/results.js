@@ -16,9 +16,10 @@ export function resultsPane(session) {
   let [tab, shown, drawnTabs] = ["records", null, null];
 
   function open(name) {
+    const wasLive = tab === "live"; // the stream has newer records by now
     tab = name;
     session.wantsStatistics = name === "table" || name === "fields";
-    if (session.wantsStatistics && !shown?.preview?.statistics) session.refresh();
+    if (wasLive || (session.wantsStatistics && !shown?.preview?.statistics)) session.refresh();
     body.scrollTo(0, 0);
     draw();
   }
@@ -40,34 +41,81 @@ export function resultsPane(session) {
     const { preview, node } = session;
     // While a half-typed expression is wrong, the last good result stays, dimmed.
     const isComplete = !session.wantsStatistics || shown?.preview?.statistics;
-    const isStale = keepsForm && isComplete && shown?.preview?.shows === "change" && preview?.shows === "input" && !preview.failure;
+    const isStale =
+      keepsForm &&
+      isComplete &&
+      shown?.preview?.shows === "change" &&
+      preview?.shows === "input" &&
+      !preview.failure;
     if (node?.id !== shown?.node) body.scrollTo(0, 0);
     if (node?.id !== shown?.node && tab === "runs" && node) tab = "records";
     shown = isStale ? { ...shown, isStale } : { preview, node: node?.id };
     draw();
   });
   session.on("show", open);
-  const resample = iconButton("refresh", "Read the sources again", () => post("resample").then(() => session.refresh()));
-  return h("section.results", { "aria-label": "Results" }, h("header", bar, h(".spacer"), caption, resample), body);
+  const resample = iconButton("refresh", "Read the sources again", () =>
+    post("resample").then(() => session.refresh()),
+  );
+  return h(
+    "section.results",
+    { "aria-label": "Results" },
+    h("header", bar, h(".spacer"), caption, resample),
+    body,
+  );
 }
 
 function captionOf(session, shown) {
   const { shows, counts, isSample } = shown?.preview ?? {};
   if (shown?.isStale) return "The last result before the problem";
   if (!counts) return null;
-  const legend = shows === "change" && ["added", "changed", "removed"].map((mark) => h("span.legend", { class: mark }, mark));
-  const amount = shows === "change" && counts[0] !== counts[1] ? `${number(counts[0])} → ${counted(counts[1], "record")}` : counted(counts[1], "record");
-  return [legend, h("span.amount", shows === "input" && "What reaches this step: ", amount, isSample && " from a sample")];
+  const legend =
+    shows === "change" &&
+    ["added", "changed", "removed"].map((mark) => h("span.legend", { class: mark }, mark));
+  const amount =
+    shows === "change" && counts[0] !== counts[1]
+      ? `${number(counts[0])} → ${counted(counts[1], "record")}`
+      : counted(counts[1], "record");
+  return [
+    legend,
+    h("span.amount", shows === "input" && "What reaches this step: ", amount, isSample && " from a sample"),
+  ];
 }
 
 function previewContent(session, preview, view) {
-  if (!session.node) return emptyState("table", "Nothing is selected", "Select a source, a step or a destination to see its records.");
+  if (!session.node)
+    return emptyState(
+      "table",
+      "Nothing is selected",
+      "Select a source, a step or a destination to see its records.",
+    );
   const failure = preview.failure && notice("error", h("pre", sentence(preview.failure)));
-  if (preview.shows === "nothing" && session.pipeline.isWaiting) return emptyState("source", "Not read yet", "The source is opened when you press Enter or leave the field.");
-  if (preview.shows === "nothing") return failure || emptyState("warning", "No preview yet", "It appears once this node and those before it have no problems.");
-  const fate = session.pipeline.header.has("rejects") || session.pipeline.isStreaming ? "They go to the rejects." : "A run stops at the first, as the pipeline has no rejects file.";
+  if (preview.shows === "nothing" && session.pipeline.isWaiting)
+    return emptyState(
+      "source",
+      "Not read yet",
+      "The source is opened when you press Enter or leave the field.",
+    );
+  if (preview.shows === "nothing")
+    return (
+      failure ||
+      emptyState(
+        "warning",
+        "No preview yet",
+        "It appears once this node and those before it have no problems.",
+      )
+    );
+  const fate =
+    session.pipeline.header.has("rejects") || session.pipeline.isStreaming
+      ? "They go to the rejects."
+      : "A run stops at the first, as the pipeline has no rejects file.";
   const title = `${counted(preview.badCount, "bad record")} so far. ${fate}`;
-  const bad = preview.badCount > 0 && notice("warning", h("details", h("summary", title), rejectList(preview.bad)));
-  if (session.pipeline.isStreaming && !preview.counts[0] && view !== fieldsView) return emptyState("stream", "No records yet", "The preview uses the stream's latest records. Deploy, then send some from the Live tab.");
+  const bad =
+    preview.badCount > 0 && notice("warning", h("details", h("summary", title), rejectList(preview.bad)));
+  if (session.pipeline.isStreaming && !preview.counts[0] && view !== fieldsView)
+    return emptyState(
+      "stream",
+      "No records yet",
+      "The preview uses the stream's latest records. Deploy, then send some from the Live tab.",
+    );
   return [failure, bad, view(preview)];
 }

@@ -11,7 +11,12 @@ export function listRows(schema, items, place, onChange) {
     return control(schema.items ?? {}, row.value, { ...place, at }, (value) => change({ value }));
   }
   const values = (rows) => (filled(rows).length ? filled(rows).map((row) => row.value) : undefined);
-  return editableRows(items.map((value) => ({ value })), cells, (rows) => onChange(values(rows)), place);
+  return editableRows(
+    items.map((value) => ({ value })),
+    cells,
+    (rows) => onChange(values(rows)),
+    place,
+  );
 }
 
 /** `place` may have `valueControl` in place of the usual one, and `nameFor`, which names a row by its value. */
@@ -26,9 +31,18 @@ export function mappingRows(schema, mapping, place, onChange) {
     const own = { session: place.session, at: () => [...place.at(), keyOf(row)] };
     function ownMistake() {
       if (!keyOf(row)) return row.value && { message: "this row is left out until this is filled in" };
-      return rows.find((other) => keyOf(other) === keyOf(row)) !== row && { message: "a row above has the same" };
+      return (
+        rows.find((other) => keyOf(other) === keyOf(row)) !== row && { message: "a row above has the same" }
+      );
     }
-    const keyPlace = { ...own, label: keyLabel, placeholder: keySchema.format ? null : keyLabel.toLowerCase(), isKey: true, isCode: true, ownMistake };
+    const keyPlace = {
+      ...own,
+      label: keyLabel,
+      placeholder: keySchema.format ? null : keyLabel.toLowerCase(),
+      isKey: true,
+      isCode: true,
+      ownMistake,
+    };
     const key = textSlot(keySchema, row.key, keyPlace, (text) => change({ key: text }));
     const valuePlace = {
       ...own,
@@ -43,7 +57,13 @@ export function mappingRows(schema, mapping, place, onChange) {
       if (place.nameFor) key.firstChild.placeholder = keyOf(row) || "output name";
     });
     const isStacked = valueSchema.format && !isMatch;
-    return h(".pair", { class: isStacked && "stacked" }, key, !isStacked && h("span.sign", isMatch ? "=" : "→"), value);
+    return h(
+      ".pair",
+      { class: isStacked && "stacked" },
+      key,
+      !isStacked && h("span.sign", isMatch ? "=" : "→"),
+      value,
+    );
   }
 
   function values(rows) {
@@ -91,7 +111,11 @@ function editableRows(rows, cells, onChange, place) {
       element.remove();
       changed();
     }
-    const tools = h(".tools", iconButton("up", "Move up", raise, { class: "raise" }), iconButton("close", "Remove row", remove));
+    const tools = h(
+      ".tools",
+      iconButton("up", "Move up", raise, { class: "raise" }),
+      iconButton("close", "Remove row", remove),
+    );
     const element = h("li.row", cells(row, rows, change), tools);
     list.append(element);
     return element;
@@ -111,6 +135,10 @@ function editableRows(rows, cells, onChange, place) {
 
   if (!rows.length) rows.push({});
   rows.forEach(draw);
-  const add = button("Add row", () => addRow({}), { symbol: "plus", kind: "quiet", "aria-label": `Add row to ${place.label}` });
+  const add = button("Add row", () => addRow({}), {
+    symbol: "plus",
+    kind: "quiet",
+    "aria-label": `Add row to ${place.label}`,
+  });
   return Object.assign(h(".row-list", list, add), { addRow });
 }

@@ -27,7 +27,9 @@ export async function startRun(session, report = false) {
   if (!(await session.save())) return;
   const { file, text, profile, asOf } = session;
   const declared = session.pipeline?.header.get("parameters");
-  const parameters = Object.fromEntries(Object.entries(session.parameters).filter(([name]) => declared?.has?.(name)));
+  const parameters = Object.fromEntries(
+    Object.entries(session.parameters).filter(([name]) => declared?.has?.(name)),
+  );
   let run = await post("runs", { file, profile, parameters, as_of: asOf, report });
   session.emit("started", run);
   session.emit("show", "runs");
@@ -51,10 +53,24 @@ export function runsView(session) {
     const state = JSON.stringify([newestFirst, chosen]);
     if (state === drawn) return;
     drawn = state;
-    if (!current) return show(element, emptyState("play", "No runs yet", "Run saves the pipeline, and writes every output or none."));
+    if (!current)
+      return show(
+        element,
+        emptyState("play", "No runs yet", "Run saves the pipeline, and writes every output or none."),
+      );
     const entry = (run) =>
-      h("button", { "aria-current": run === current && "true", ...onPress(() => choose(run)) }, h("b", `Run ${run.id}`), runStatus(run), h("span.when", moment(run.created)));
-    show(element, h("nav.history", { "aria-label": "History" }, newestFirst.map(entry)), details(session, current));
+      h(
+        "button",
+        { "aria-current": run === current && "true", ...onPress(() => choose(run)) },
+        h("b", `Run ${run.id}`),
+        runStatus(run),
+        h("span.when", moment(run.created)),
+      );
+    show(
+      element,
+      h("nav.history", { "aria-label": "History" }, newestFirst.map(entry)),
+      details(session, current),
+    );
   }
 
   function choose(run) {
@@ -84,35 +100,72 @@ function onPress(action) {
 
 function details(session, run) {
   const figures = ["read", "written", "filtered", "rejected"].filter((name) => run[name] != null);
-  const settings = [`profile ${run.profile}`, ...Object.entries(run.parameters).map(([name, value]) => `${name} = ${value}`)];
-  const output = ({ files, records }) => h("li", icon("file"), h("span.path", files.slice(0, 3).join(", "), files.length > 3 && ` and ${files.length - 3} more`), h("span", counted(records, "record")));
+  const settings = [
+    `profile ${run.profile}`,
+    ...Object.entries(run.parameters).map(([name, value]) => `${name} = ${value}`),
+  ];
+  const output = ({ files, records }) =>
+    h(
+      "li",
+      icon("file"),
+      h("span.path", files.slice(0, 3).join(", "), files.length > 3 && ` and ${files.length - 3} more`),
+      h("span", counted(records, "record")),
+    );
   return h(
     "article.run",
-    h("header", h("h3", `Run ${run.id}`), runStatus(run), h("span.help", [run.seconds != null && seconds(run.seconds), ...settings].filter(Boolean).join(" · ")), h(".spacer"), actions(session, run)),
+    h(
+      "header",
+      h("h3", `Run ${run.id}`),
+      runStatus(run),
+      h("span.help", [run.seconds != null && seconds(run.seconds), ...settings].filter(Boolean).join(" · ")),
+      h(".spacer"),
+      actions(session, run),
+    ),
     isUnfinished(run) && h("progress", { value: run.done }),
     run.error && notice("error", h("pre", run.error)),
-    h("dl.figures", figures.map((name) => h("div", { class: name === "rejected" && run[name] > 0 && "alarming" }, h("dd", { "data-figure": name }, number(run[name])), h("dt", name)))),
+    h(
+      "dl.figures",
+      figures.map((name) =>
+        h(
+          "div",
+          { class: name === "rejected" && run[name] > 0 && "alarming" },
+          h("dd", { "data-figure": name }, number(run[name])),
+          h("dt", name),
+        ),
+      ),
+    ),
     h("ul.outputs", run.outputs.map(output)),
   );
 }
 
 function actions(session, run) {
-  if (isUnfinished(run)) return button("Cancel", null, onPress(() => post(`/v4/jobGroups/${run.id}/cancel`)));
+  if (isUnfinished(run))
+    return button(
+      "Cancel",
+      null,
+      onPress(() => post(`/v4/jobGroups/${run.id}/cancel`)),
+    );
   return [
     run.rejected > 0 && button("Rejects", () => showRejects(run), { symbol: "warning" }),
     run.data_profile.length > 0
       ? button("Data report", () => showReport(run), { symbol: "chart" })
-      : run.status === "Complete" && button("Run with a data report", () => startRun(session, true), { symbol: "chart" }),
+      : run.status === "Complete" &&
+        button("Run with a data report", () => startRun(session, true), { symbol: "chart" }),
   ];
 }
 
 async function showRejects(run) {
   const rejects = await get(`runs/${run.id}/rejects`);
-  const help = h("p.help", `${rejects.length < run.rejected ? `The first ${rejects.length} of ` : ""}${counted(run.rejected, "record")} in ${run.rejects}`);
+  const help = h(
+    "p.help",
+    `${rejects.length < run.rejected ? `The first ${rejects.length} of ` : ""}${counted(run.rejected, "record")} in ${run.rejects}`,
+  );
   dialog(`Rejects of run ${run.id}`, [help, h("div", rejectList(rejects))], { kind: "wide" });
 }
 
 function showReport(run) {
   const src = `/studio/reports/${run.id}?${new URLSearchParams({ token })}`;
-  dialog(`Data report of run ${run.id}`, h("iframe", { src, sandbox: true, title: "Data report" }), { kind: "full" });
+  dialog(`Data report of run ${run.id}`, h("iframe", { src, sandbox: true, title: "Data report" }), {
+    kind: "full",
+  });
 }

@@ -18,7 +18,11 @@ export function selectorEditor(values, place, onChange) {
     const current = values.get("fields") ?? [];
     const converted = mode === "simple" ? asTicks(current, fields) : asRows(current, fields);
     const lost = mode === "simple" ? (current.size ?? 0) - converted.length : 0;
-    if (lost) toast(`Removed ${counted(lost, "computed row")}, which simple mode cannot hold. Undo reverts this.`, "info");
+    if (lost)
+      toast(
+        `Removed ${counted(lost, "computed row")}, which simple mode cannot hold. Undo reverts this.`,
+        "info",
+      );
     set(converted);
     draw(mode);
   }
@@ -30,7 +34,11 @@ export function selectorEditor(values, place, onChange) {
       mode === "simple"
         ? tickTree(Array.isArray(current) ? current : [], fields, set)
         : expressionRows(current instanceof Map ? current : new Map(), fields, place, set);
-    show(element, h(".modes", tabs({ simple: "Simple", advanced: "Advanced" }, mode, switchTo), h("p.help", help)), editor);
+    show(
+      element,
+      h(".modes", tabs({ simple: "Simple", advanced: "Advanced" }, mode, switchTo), h("p.help", help)),
+      editor,
+    );
   }
 
   draw(values.get("fields")?.size ? "advanced" : "simple");
@@ -73,14 +81,27 @@ function freeName(name, taken, number = 1) {
 }
 
 function expressionRows(current, fields, place, set) {
-  const own = { ...place, label: "Fields", at: () => ["fields"], labels: ["Output name", "Path"], nameFor: lastName };
+  const own = {
+    ...place,
+    label: "Fields",
+    at: () => ["fields"],
+    labels: ["Output name", "Path"],
+    nameFor: lastName,
+  };
   const rows = mappingRows(ROWS, current, own, (value) => {
     current = value ?? new Map();
     set(current);
   });
   const line = (field) => {
     const onclick = () => rows.addRow({ key: freeName(field.name, current), value: field.path });
-    return h("button.field", { onclick, "aria-label": `Add ${field.path}` }, indent(field), icon("plus"), h("b", field.name), h("span.type", field.type));
+    return h(
+      "button.field",
+      { onclick, "aria-label": `Add ${field.path}` },
+      indent(field),
+      icon("plus"),
+      h("b", field.name),
+      h("span.type", field.type),
+    );
   };
   return [rows, fieldList("Input fields", fields, line)];
 }
@@ -110,7 +131,10 @@ function tickTree(items, fields, set) {
 
   function changed() {
     const listed = fields.filter((field) => ticked.has(field) || (isKept(field) && names.get(field)));
-    set([...listed.map((field) => item(field.path, names.get(field))), ...others.map((pair) => item(...pair))]);
+    set([
+      ...listed.map((field) => item(field.path, names.get(field))),
+      ...others.map((pair) => item(...pair)),
+    ]);
     redraws.forEach((redraw) => redraw());
   }
 
@@ -130,9 +154,18 @@ function tickTree(items, fields, set) {
       names.set(field, event.target.value);
       changed();
     }
-    const rename = h("input.code.rename", { "aria-label": `Rename ${field.path}`, placeholder: "rename", value: names.get(field), oninput });
+    const rename = h("input.code.rename", {
+      "aria-label": `Rename ${field.path}`,
+      placeholder: "rename",
+      value: names.get(field),
+      oninput,
+    });
     const box = checkbox(`Keep ${field.path}`, state, (keep) => tick(field, keep));
-    return h(".field", h("label", indent(field), box, h("b", field.name), h("span.type", field.type)), rename);
+    return h(
+      ".field",
+      h("label", indent(field), box, h("b", field.name), h("span.type", field.type)),
+      rename,
+    );
   }
 
   function other(pair) {
@@ -141,14 +174,24 @@ function tickTree(items, fields, set) {
       element.remove();
       changed();
     }
-    const element = h(".field", h("label", h("b", pair.join(" → "))), iconButton("close", `Remove ${pair[0]}`, remove));
+    const element = h(
+      ".field",
+      h("label", h("b", pair.join(" → "))),
+      iconButton("close", `Remove ${pair[0]}`, remove),
+    );
     return element;
   }
 
   const roots = fields.filter((field) => !field.parent);
-  const allState = () => ({ checked: roots.every(isKept), indeterminate: ticked.size > 0 && !roots.every(isKept) });
+  const allState = () => ({
+    checked: roots.every(isKept),
+    indeterminate: ticked.size > 0 && !roots.every(isKept),
+  });
   const all = checkbox("Keep all fields", allState, (keep) => roots.forEach((field) => tick(field, keep)));
-  return [fieldList(h("label", all, "All fields"), fields, line), others.length > 0 && h(".field-list", h("header", "Other paths"), others.map(other))];
+  return [
+    fieldList(h("label", all, "All fields"), fields, line),
+    others.length > 0 && h(".field-list", h("header", "Other paths"), others.map(other)),
+  ];
 }
 
 function indent(field) {
@@ -156,14 +199,28 @@ function indent(field) {
 }
 
 function fieldList(heading, fields, line) {
-  if (!fields.length) return notice("info", "The fields appear once the steps before this one have no problems.");
+  if (!fields.length)
+    return notice("info", "The fields appear once the steps before this one have no problems.");
   const list = h("div");
-  const search = h("input", { type: "search", placeholder: "Find a field", "aria-label": "Find a field", oninput: update });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a field",
+    "aria-label": "Find a field",
+    oninput: update,
+  });
 
   function update() {
     const wanted = search.value.toLowerCase();
-    const found = [...new Set(fields.filter(({ path }) => path.toLowerCase().includes(wanted)).flatMap((field) => lineage(field).reverse()))];
-    const rest = found.length > MOST_SHOWN && h("p.help", `${counted(found.length - MOST_SHOWN, "more field")}: search to see them.`);
+    const found = [
+      ...new Set(
+        fields
+          .filter(({ path }) => path.toLowerCase().includes(wanted))
+          .flatMap((field) => lineage(field).reverse()),
+      ),
+    ];
+    const rest =
+      found.length > MOST_SHOWN &&
+      h("p.help", `${counted(found.length - MOST_SHOWN, "more field")}: search to see them.`);
     show(list, found.slice(0, MOST_SHOWN).map(line), rest);
   }
 

@@ -1,7 +1,7 @@
 // One open pipeline. Its whole state is its text: the server turns an edit into a new text and what that shows.
 
 import { get, post } from "./api.js";
-import { ask, toast } from "./overlays.js";
+import { ask, showError, toast } from "./overlays.js";
 
 const WATCH_MILLISECONDS = 2000;
 
@@ -21,13 +21,24 @@ export class Session {
   #closing = new AbortController();
   #waiting = [];
   #working = null;
+  #saving = Promise.resolve();
   #typing = null;
 
   static async open(file, catalog) {
     const unknown = { profiles: [], default: null }; // the view reports what is wrong with refold.yaml
-    const [saved, profiles] = await Promise.all([get("file", { file }), get("profiles", { file }).catch(() => unknown)]);
+    const [saved, profiles] = await Promise.all([
+      get("file", { file }),
+      get("profiles", { file }).catch(() => unknown),
+    ]);
     const profile = profiles.default ?? "local";
-    return Object.assign(new Session(), { file, catalog, saved, text: saved.text, profiles: profiles.profiles, profile });
+    return Object.assign(new Session(), {
+      file,
+      catalog,
+      saved,
+      text: saved.text,
+      profiles: profiles.profiles,
+      profile,
+    });
   }
 
   async start() {
@@ -93,7 +104,9 @@ export class Session {
 
   /** An edit from the form, which stays as it is. What is typed into one field is one step to undo. */
   type(edit) {
-    const field = document.activeElement.matches("input:not([type=checkbox]), textarea") ? document.activeElement : {};
+    const field = document.activeElement.matches("input:not([type=checkbox]), textarea")
+      ? document.activeElement
+      : {};
     // Each keystroke edits the text from before the first, so a setting that is empty for a moment keeps its comment.
     const change = () => ({ edit, text: this.#typing.text });
     return this.#request({ change, field, isUndoable: true, keepsForm: true });
@@ -118,7 +131,13 @@ export class Session {
   }
 
   /** Whether the file now holds the text. */
-  async save() {
+  save() {
+    const next = () => this.#save();
+    this.#saving = this.#saving.then(next, next);
+    return this.#saving;
+  }
+
+  async #save() {
     await this.#working;
     if (!this.isChanged) return true;
     const { file, text } = this;
@@ -133,18 +152,27 @@ export class Session {
   }
 
   async mayClose() {
-    await this.#working;
+    await Promise.allSettled([this.#working, this.#saving]);
     if (!this.isChanged) return true;
-    const choice = await ask("Save your changes?", `${this.file} has changes that are not saved.`, { discard: "Discard", save: "Save" });
+    const choice = await ask("Save your changes?", `${this.file} has changes that are not saved.`, {
+      discard: "Discard",
+      save: "Save",
+    });
     return choice === "discard" || (choice === "save" && this.save());
   }
 
   async #resolveConflict() {
     const text = `${this.file} was changed outside the studio, so nothing was saved. Save yours as a copy, or load the file as it is now; Undo then brings your version back.`;
-    const choice = await ask("The file has changed on disk", text, { copy: "Save a copy", load: "Load the file" });
+    const choice = await ask("The file has changed on disk", text, {
+      copy: "Save a copy",
+      load: "Load the file",
+    });
     if (choice === "load") await this.#load();
     if (choice === "copy") {
-      const file = this.file.replace(/(\.ya?ml)$/, `-${new Date().toISOString().replace(/\D/g, "").slice(0, 14)}$1`);
+      const file = this.file.replace(
+        /(\.ya?ml)$/,
+        `-${new Date().toISOString().replace(/\D/g, "").slice(0, 14)}$1`,
+      );
       this.saved = { text: this.text, version: await post("save", { file, text: this.text, version: "" }) };
       location.hash = encodeURIComponent(file);
     }
@@ -183,7 +211,7 @@ export class Session {
 
   async #work() {
     while (this.#waiting.length) {
-      await this.#send(this.#waiting.shift()).catch((error) => toast(error.message, "error"));
+      await this.#send(this.#waiting.shift()).catch(showError);
     }
     this.#working = null;
     this.emit("idle");

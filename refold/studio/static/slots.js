@@ -5,7 +5,11 @@ import { h, show } from "./dom.js";
 import { mistakeText } from "./problems.js";
 
 const slots = new WeakMap();
-const PLACEHOLDERS = { avpath: ".path", "avpath-expression": ".path or expression", sql: "SELECT * FROM input" };
+const PLACEHOLDERS = {
+  avpath: ".path",
+  "avpath-expression": ".path or expression",
+  sql: "SELECT * FROM input",
+};
 
 /**
  * `place` has the `session`, the field's `label`, and `at()`, the keys that lead to it. For completion it may
@@ -13,7 +17,8 @@ const PLACEHOLDERS = { avpath: ".path", "avpath-expression": ".path or expressio
  */
 export function textSlot(schema, value, place, onChange) {
   const { format } = schema;
-  const placeholder = place.placeholder ?? (typeof schema.default === "object" ? null : schema.default?.toString());
+  const placeholder =
+    place.placeholder ?? (typeof schema.default === "object" ? null : schema.default?.toString());
   const input = h(format === "sql" ? "textarea" : "input", {
     class: (format || place.isCode) && "code",
     "aria-label": place.label,
@@ -34,7 +39,10 @@ export function textSlot(schema, value, place, onChange) {
 export function annotate(form, mistakes, types) {
   const all = [...form.querySelectorAll(".slot")].map((element) => slots.get(element));
   for (const slot of all) {
-    const type = !slot.place.isKey && slot.input.matches(".code") && types.find(([at]) => isSamePlace(at, slot.place.at()));
+    const type =
+      !slot.place.isKey &&
+      slot.input.matches(".code") &&
+      types.find(([at]) => isSamePlace(at, slot.place.at()));
     show(slot.type, type?.[1]).title = type?.[1] ?? "";
     showMistake(slot, slot.place.ownMistake?.());
   }
@@ -43,7 +51,7 @@ export function annotate(form, mistakes, types) {
     const here = near.filter(({ place }) => isSamePlace(place.at(), mistake.at));
     const slot = [...here, ...near].find(({ input }) => input.value === mistake.text) ?? here.at(-1);
     // A field that is still empty is not wrong yet.
-    if (slot && slot.input.value) showMistake(slot, mistake);
+    if (slot && (slot.input.value || !mistake.isUnfinished)) showMistake(slot, mistake);
     return !slot;
   });
 }

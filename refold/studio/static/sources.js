@@ -2,7 +2,7 @@
 
 import { get, postBytes } from "./api.js";
 import { button, h, icon, notice, show } from "./dom.js";
-import { dialog, toast } from "./overlays.js";
+import { ask, dialog, toast } from "./overlays.js";
 import { percent, sentence, size } from "./wording.js";
 
 const PART_BYTES = 8 << 20;
@@ -44,7 +44,12 @@ export function browse(session, title, onChoose, otherActions = []) {
       h(
         "button",
         { "aria-label": name, onclick: () => (isFolder ? open(`${folder}${name}/`) : choose(folder + name)) },
-        [icon(isFolder ? "folder" : "file"), h("b", name), format && h("span.type", format), h("span.size", !isFolder && size(bytes))],
+        [
+          icon(isFolder ? "folder" : "file"),
+          h("b", name),
+          format && h("span.type", format),
+          h("span.size", !isFolder && size(bytes)),
+        ],
       );
     const depth = session.file.split("/").length - 1;
     const isTop = folder === "../".repeat(depth) || /^\w+:\/\/[^/]*\/$/.test(folder);
@@ -61,8 +66,17 @@ export function browse(session, title, onChoose, otherActions = []) {
   const onchange = async () => choose(await upload(session, picker.files[0]));
   const picker = h("input", { type: "file", hidden: true, onchange });
   const look = button("Open folder", () => open(address.value.replace(/([^/])$/, "$1/")));
-  const zone = h("button.drop-zone", { onclick: () => picker.click() }, icon("upload"), "Drop a file, or pick one, to copy it beside the pipeline");
-  const actions = [otherActions, h(".spacer"), button("Use this path", () => choose(address.value), { kind: "primary" })];
+  const zone = h(
+    "button.drop-zone",
+    { onclick: () => picker.click() },
+    icon("upload"),
+    "Drop a file, or pick one, to copy it beside the pipeline",
+  );
+  const actions = [
+    otherActions,
+    h(".spacer"),
+    button("Use this path", () => choose(address.value), { kind: "primary" }),
+  ];
   const opened = dialog(title, [h(".inline", address, look), list, zone, picker], { actions, kind: "wide" });
   onFiles(opened, async ([file]) => choose(await upload(session, file)));
   open("");
@@ -72,13 +86,16 @@ export function browse(session, title, onChoose, otherActions = []) {
 export function acceptFiles(page, session) {
   onFiles(page, async (files) => {
     for (const file of files) {
-      await session.edit({ do: "add_source", settings: new Map([["path", await upload(session, file)]]) });
+      const path = await upload(session, file);
+      if (path) await session.edit({ do: "add_source", settings: new Map([["path", path]]) });
     }
   });
 }
 
 function onFiles(element, receive) {
-  element.addEventListener("dragover", (event) => element.classList.toggle("receiving", event.dataTransfer.types.includes("Files")));
+  element.addEventListener("dragover", (event) =>
+    element.classList.toggle("receiving", event.dataTransfer.types.includes("Files")),
+  );
   element.addEventListener("dragleave", () => element.classList.remove("receiving"));
   element.addEventListener("drop", ({ dataTransfer }) => {
     element.classList.remove("receiving");
@@ -86,11 +103,30 @@ function onFiles(element, receive) {
   });
 }
 
+/** Gives the name to read, or nothing if the user thinks better of it. */
 async function upload(session, file) {
-  for (let offset = 0, last = false; !last; offset += PART_BYTES) {
-    last = offset + PART_BYTES >= file.size;
-    await postBytes("upload", { file: session.file, name: file.name, offset, last }, file.slice(offset, offset + PART_BYTES));
-    toast(last ? `Copied ${file.name} beside the pipeline.` : `Copying ${file.name}: ${percent(offset / file.size)}`);
+  try {
+    await sendInParts(session, file);
+  } catch (error) {
+    if (error.status !== 409) throw error;
+    const text = `${file.name} is already beside the pipeline, and was not replaced.`;
+    if (!(await ask("The file is there", text, { use: "Use that file" }))) return "";
   }
   return file.name;
+}
+
+async function sendInParts(session, file) {
+  for (let offset = 0, last = false; !last; offset += PART_BYTES) {
+    last = offset + PART_BYTES >= file.size;
+    await postBytes(
+      "upload",
+      { file: session.file, name: file.name, offset, last },
+      file.slice(offset, offset + PART_BYTES),
+    );
+    toast(
+      last
+        ? `Copied ${file.name} beside the pipeline.`
+        : `Copying ${file.name}: ${percent(offset / file.size)}`,
+    );
+  }
 }

@@ -12,7 +12,10 @@ export function recordTree(record) {
 
 function members(value, depth) {
   const rest = value.size - value.members.length;
-  return [value.members.map(([key, member]) => branch(key, member, depth)), rest > 0 && h(".leaf.null", `${counted(rest, "more member")}`)];
+  return [
+    value.members.map(([key, member]) => branch(key, member, depth)),
+    rest > 0 && h(".leaf.null", `${counted(rest, "more member")}`),
+  ];
 }
 
 /** A closed branch shows its content on one line, and builds its children only when it is opened. */
@@ -20,8 +23,13 @@ function branch(key, value, depth) {
   const name = h("span.key", key);
   if (!value.members?.length) return h(".leaf", { class: value.mark }, name, scalar(value));
   const size = value.kind === "array" && h("span.size", `[${value.size}]`);
-  const element = h("details", { class: value.mark }, h("summary", name, size, h("span.glimpse", oneLine(value))));
-  const fill = () => element.children.length === 1 && element.append(h(".members", members(value, depth + 1)));
+  const element = h(
+    "details",
+    { class: value.mark },
+    h("summary", name, size, h("span.glimpse", oneLine(value))),
+  );
+  const fill = () =>
+    element.children.length === 1 && element.append(h(".members", members(value, depth + 1)));
   element.addEventListener("toggle", fill);
   if ((depth < OPEN_DEPTH && value.members.some(([, member]) => member.members)) || hasMarkBelow(value)) {
     element.open = true;
@@ -52,6 +60,14 @@ export function oneLine(value) {
 
 export function rejectList(rejects) {
   return rejects.map(({ file, unit, number, step, reason, record }) =>
-    h("details.reject", h("summary", h("b", reason), h("span", file && `${file.split("/").at(-1)}, ${unit} ${number} · `, step)), recordTree(record)),
+    h(
+      "details.reject",
+      h(
+        "summary",
+        h("b", reason),
+        h("span", file && `${file.split("/").at(-1)}, ${unit} ${number} · `, step),
+      ),
+      recordTree(record),
+    ),
   );
 }

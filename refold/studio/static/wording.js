@@ -1,7 +1,8 @@
 // Numbers, sizes and times as people read them.
 
 export const number = (value) => value.toLocaleString("en");
-export const compact = (value) => (value < 1e4 ? number(value) : value.toLocaleString("en", { notation: "compact" }));
+export const compact = (value) =>
+  value < 1e4 ? number(value) : value.toLocaleString("en", { notation: "compact" });
 export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.round(share * 100)}%`);
 export const seconds = (value) => (value < 1 ? `${Math.round(value * 1000)} ms` : `${value.toFixed(1)} s`);
@@ -16,5 +17,8 @@ export function size(bytes) {
 export function moment(iso) {
   const time = new Date(iso);
   const isToday = time.toDateString() === new Date().toDateString();
-  return time.toLocaleString(undefined, isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  return time.toLocaleString(
+    undefined,
+    isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" },
+  );
 }

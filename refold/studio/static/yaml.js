@@ -18,7 +18,9 @@ export function yamlPane(session) {
   }
 
   function paint() {
-    const wrong = new Set((session.unreadable ?? session.pipeline.mistakes).map((found) => !found.isUnfinished && found.line));
+    const wrong = new Set(
+      (session.unreadable ?? session.pipeline.mistakes).map((found) => !found.isUnfinished && found.line),
+    );
     const lines = area.value.split("\n").map((line, index) => {
       const [, indent, key, value, comment] = line.match(LINE) ?? [line, "", "", line];
       const marks = [wrong.has(index + 1) && "wrong", session.box?.line === index + 1 && "selected"];
@@ -32,9 +34,13 @@ export function yamlPane(session) {
   session.on("view", () => {
     if (!isBehind && area.value !== session.text) area.value = session.text;
     if (session.unreadable) pane.hidden = false;
-    show(failure, session.unreadable?.map((mistake) => notice("error", mistakeText(mistake))));
+    show(
+      failure,
+      session.unreadable?.map((mistake) => notice("error", mistakeText(mistake))),
+    );
     paint();
-    if (document.activeElement !== area) coloured.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "start" });
+    if (document.activeElement !== area)
+      coloured.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "start" });
   });
   return pane;
 }
