@@ -148,6 +148,9 @@ def test_what_is_ambiguous_names_the_option(reader, text, message):
         ("1 2.75 3.0 0.30000000000000004", "double"),
         ("1.5 1e-7 1.2E+3 NaN -Infinity", "double"),
         ("1.50 2.25", "decimal(18, 2)"),
+        ("1.50 3 1.125", "decimal(18, 3)"),
+        ("1.1 1.10", "string"),
+        ("1.10 1.9", "string"),
         ("0.5 9007199254740993", "decimal(18, 1)"),
         ("0.1000000000000000000001", "decimal(38, 22)"),
         ("9" * 77, "string"),
@@ -168,7 +171,15 @@ def test_a_column_is_numeric_only_if_every_value_survives(reader, column, descri
 
 @pytest.mark.parametrize(
     ("early", "late"),
-    [("1", "2.5"), ("1", "007"), ("", "1"), ("2.5", "2.50"), ("1.50", "1.125"), ("1.5", "9007199254740993")],
+    [
+        ("1", "2.5"),
+        ("1", "007"),
+        ("", "1"),
+        ("2.5", "2.50"),
+        ("1.50", "1.125"),
+        ("1.5", "9007199254740993"),
+        ("1.10", "1.1"),
+    ],
 )
 def test_a_late_value_is_a_misfit_only_if_needed(reader, monkeypatch, early, late):
     monkeypatch.setattr(reading, "_CHUNK_BYTES", 20_000)
@@ -220,10 +231,39 @@ def test_pyarrow_chunks_and_splits_agree_with_reading_row_by_row(reader, monkeyp
     assert outcome(source, needs) == whole
 
 
+@pytest.mark.parametrize("values", [("1.10", "1.125", "1.120"), ("1.1", "1.10", "1e-7")])
+def test_a_sample_that_leaves_numbers_in_doubt_is_not_trusted(reader, monkeypatch, values):
+    monkeypatch.setattr(reading, "_CHUNK_BYTES", 20_000)
+    source = reader("a\n" + f"{values[0]}\n{values[1]}\n" * 20_000 + values[2])
+    assert source.infer(full=False) == source.infer(full=True)
+
+
+def test_a_split_never_starts_inside_a_cell_unnoticed(reader, monkeypatch):
+    source = reader("a,b\n" + '1,"x\n2,y"\n' * 100 + '1,"' + "2,y\n" * 500 + 'z"\n')
+    assert len(source.splits(source.files[0], 100)) == 10
+    assert outcome(source, split_size=100) == outcome(source)
+    monkeypatch.setattr(reading, "_PROBE_BYTES", 100)
+    with pytest.raises(RunError, match="cannot be split"):
+        outcome(source, split_size=100)
+
+
+@pytest.mark.parametrize(("cell", "mark"), [("1\u202f234,5", " "), ("1\u2019234.5", "'"), ("1 234.5", " ")])
+def test_thousands_as_france_and_switzerland_write_them(reader, cell, mark):
+    assert read_records(reader(f"a;b\nx;{cell}\n", thousands=mark)) == [{"a": "x", "b": 1234.5}]
+
+
 def test_a_record_past_the_limit_is_refused(reader, monkeypatch):
     monkeypatch.setattr(cutting, "MAX_RECORD_BYTES", 1 << 20)
     with pytest.raises(RunError, match="a quote is never closed"):
         read_records(reader("a\n" + "1\n" * 50 + '"' + "x\n" * (3 << 20)))
+    with pytest.raises(RunError, match="larger than 1 MB"):
+        read_records(reader("a\n" + "1\n" * 50 + "x" * (1 << 20) + "x\n"))
+
+
+def test_a_json_cell_with_a_repeated_key_is_bad(reader):
+    source = reader('m\n"{""a"":1,""a"":2}"\n', declared={"m": "map<long>"})
+    [decoded] = decode_all(source)
+    assert (len(decoded.batch), len(decoded.unreadable)) == (0, 1)
 
 
 def test_declared_types(reader):

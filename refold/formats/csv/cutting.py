@@ -1,12 +1,14 @@
 """A file's text, cut into chunks of whole records."""
 
 from collections.abc import Callable, Iterator
+from heapq import merge
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from refold.errors import RunError
-from refold.formats.csv.dialect import Dialect, count_line_ends
+from refold.formats.csv.dialect import LINE_END, UNCLOSED, Dialect, count_line_ends
 from refold.formats.csv.layout import TOP_ROWS, Layout
 from refold.formats.text import TextStream
 from refold.limits import MAX_RECORD_BYTES
@@ -52,6 +54,7 @@ def whole_records(
     """`text` and what follows in pieces, each with whether it is regular and how much was read past it."""
     while True:
         wanted = max(size - len(text), len(text))  # doubles while a record goes on, to keep the time linear
+        wanted = min(wanted, max(MAX_RECORD_BYTES - len(text), 0) + 1)
         added = more(wanted)
         text += added
         if len(added) < wanted:
@@ -66,6 +69,23 @@ def whole_records(
             yield piece, regular, len(text)
         elif len(text) > MAX_RECORD_BYTES:
             raise _too_long(file)
+
+
+def record_start(dialect: Dialect, text: bytes) -> int | None:
+    """Where a record starts in `text`, which is taken from the middle of a file.
+
+    Its first line end may be inside quotes or not. The two readings soon meet at the end of a record. If no
+    quote closes the second one, the first is taken, and the split before this one finds out if that is wrong.
+    """
+    stop, quote = _last_line_end(text), dialect.quote.encode()
+    if not (first := LINE_END.search(text, 0, stop)):
+        return None
+    start = first.end()
+    if not dialect.has_quotes(text[start:].replace(quote * 2, b"")):
+        return start
+    outside = (row.end for row in dialect.rows(text[start:stop]) if row.flaw != UNCLOSED)
+    inside = (row.end - 1 for row in dialect.rows(quote + text[start:stop]) if row.flaw != UNCLOSED)
+    return next((start + end for end, other in pairwise(merge(outside, inside)) if end == other), None)
 
 
 def count_lines(text: bytes) -> int:

@@ -14,7 +14,7 @@ from avpath.values import from_python
 from refold.formats.csv import formulas
 from refold.formats.csv.numbers import Notation, without_empties
 from refold.formats.json.fitting import fitter
-from refold.formats.json.parsing import parse_value
+from refold.formats.json.parsing import parse_value, with_repeats_flagged
 from refold.formats.json.spellings import is_spelled, read_spelled
 
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1"], ["false", "f", "no", "n", "0"]
@@ -75,9 +75,9 @@ def _from_json(text: str | None, field: pa.Field, fit: Callable[[Any], Any]) -> 
     if text is None:
         return None
     readings = [text]
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         if not isinstance(parsed := parse_value(text.encode()), str | None):
-            readings.insert(0, parsed)
+            readings.insert(0, with_repeats_flagged(parsed, text.encode()))
     for reading in readings:
         with suppress(ValueError):
             from_python([value := fit(reading)], field)

@@ -58,6 +58,9 @@ class Dialect:
         found = _patterns(self).records.match(text)
         return found.end() if found else 0
 
+    def ends_inside_quotes(self, text: bytes) -> bool:
+        return any(row.flaw == UNCLOSED for row in self.rows(text[self.whole_records(text) :]))
+
     def rows(self, text: bytes) -> Iterator[Row]:
         start = line = 0
         while start < len(text):

@@ -78,7 +78,7 @@ def _table_layout(
         raise AmbiguousError(header, f"the row has more than {MAX_FIELDS:,} fields")
     notation = _notation(options, dialect, [header, *below])
     if options.header is False:
-        names = tuple(declared) or _unique_names([""] * len(header.cells))
+        names = tuple(declared) or unique_names([""] * len(header.cells))
         return Layout(dialect, names, len(names), notation=notation)
     if options.header is None and looks_like_data(header, below):
         raise AmbiguousError(header, "this row looks like data, not names; set `header` to false or true")
@@ -86,7 +86,7 @@ def _table_layout(
     named = max((index + 1 for index, name in enumerate(written) if name), default=0)
     lines = header.line + count_line_ends(header.text) + 1
     return Layout(
-        dialect, _unique_names(written), named, header.end, lines, notation, _quotes_all(header, below)
+        dialect, unique_names(written), named, header.end, lines, notation, _quotes_all(header, below)
     )
 
 
@@ -138,10 +138,11 @@ def _is_padded(header: Row, dialect: Dialect) -> bool:
 
 
 def _notation(options: CsvOptions, dialect: Dialect, rows: list[Row]) -> Notation:
-    if options.decimal or options.thousands:
-        return Notation(options.decimal or ("," if options.thousands == "." else "."), options.thousands)
-    if dialect.delimiter == ",":
-        return Notation()
+    thousands = options.thousands
+    if options.decimal or thousands in (".", ",") or dialect.delimiter == ",":
+        return Notation(options.decimal or ("," if thousands == "." else "."), thousands)
+    if thousands:  # beside a space or an apostrophe, neither a point nor a comma groups digits
+        return Notation(None, thousands)
     table = [row.cells for row in rows[1:] if len(row.cells) == len(rows[0].cells)]
     columns = ([cell for cell in column if cell] for column in zip(*table, strict=True))
     cells = (cell for column in columns if all(map(is_number, column)) for cell in column)
@@ -163,7 +164,7 @@ def _written_names(header: Row, options: CsvOptions) -> list[str]:
     return formulas.unescape(pa.array(names, pa.string())).to_pylist() if options.escape_formulas else names
 
 
-def _unique_names(written: list[str]) -> tuple[str, ...]:
+def unique_names(written: list[str]) -> tuple[str, ...]:
     """An empty name becomes `column3`, and a repeated one `name_2`, unless another column has that name."""
     taken, names = set(written), {}
     repeats: Counter[str] = Counter()

@@ -14,6 +14,7 @@ _INTEGER = r"0|-?[1-9]\d*"
 _PLAIN = rf"{_INTEGER}|-?(?:0|[1-9]\d*)\.\d+"
 # `12E3` is as likely a code as a number, so an exponent needs a sign or a decimal point beside it.
 _ANY = rf"{_PLAIN}|-?\d(?:\.\d+[eE][+-]?|[eE][+-])\d+|-0|NaN|-?Infinity"
+_GROUP_MARKS = {" ": " \u00a0\u202f", "'": "'\u2019"}
 _SAFE_IN_DOUBLE = 15  # digits
 _SAFE_IN_LONG = 18
 _PRECISIONS = (18, 38, MAX_DECIMAL_DIGITS)
@@ -30,9 +31,9 @@ class Notation(NamedTuple):
     def plain(self, cells: pa.StringArray) -> pa.StringArray:
         """The cells with a decimal point and no grouping. What is no number in this notation stays none."""
         if self.thousands:
-            mark = "[ \u00a0\u202f]" if self.thousands == " " else f"[{self.thousands}]"
+            mark = f"[{_GROUP_MARKS.get(self.thousands, self.thousands)}]"
             grouped = pc.match_substring_regex(
-                cells, rf"^-?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:[{self.decimal}]\d+)?$"
+                cells, rf"^-?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:[{self.decimal or '.,'}]\d+)?$"
             )
             cells = pc.if_else(grouped, pc.replace_substring_regex(cells, mark, ""), cells)
         if self.decimal == ",":
@@ -56,12 +57,17 @@ class Profile(NamedTuple):
     needs_double: bool = False  # an exponent, NaN or an infinity
     beyond_double: bool = False
     beyond_long: bool = False
-    end_zeros: bool = False  # as in 1.50
     whole_digits: int = 0
     scale: int = 0
+    zero_scale: int = 0  # of the longest fraction with a zero at its end, as in 1.50
+    shortness: int = 0  # how far the shortest fraction stays below the most digits
 
     def joined(self, other: "Profile") -> "Profile":
         return Profile._make(map(max, self, other))
+
+    @property
+    def least_scale(self) -> int:
+        return MAX_DECIMAL_DIGITS - self.shortness
 
     @property
     def type(self) -> pa.DataType:
@@ -71,17 +77,20 @@ class Profile(NamedTuple):
             return pa.string()
         if not (self.needs_double or self.scale or self.beyond_long):
             return pa.int64()
-        if self.needs_double or (
-            self.scale and not (self.end_zeros or self.beyond_double or self.beyond_long)
-        ):
+        if self.needs_double or not (self.zero_scale or self.beyond_double or self.beyond_long):
             return pa.float64()
+        if self.least_scale < self.zero_scale:  # as numbers, the versions 1.1 and 1.10 would be equal
+            return pa.string()
         enough = [digits for digits in _PRECISIONS if digits >= self.whole_digits + self.scale]
         return decimal_type(enough[0], self.scale) if enough else pa.string()
 
     def fits(self, kind: pa.DataType) -> bool:
-        """Whether a column for which other cells gave `kind` is sure to keep it with these."""
+        """Whether a column for which other cells gave `kind` is sure to keep it with these.
+
+        For a decimal, the fractions among the other cells must be of one length.
+        """
         if pa.types.is_decimal(kind):
-            others = Profile(True, end_zeros=True, beyond_long=True, scale=kind.scale)
+            others = Profile(True, beyond_long=True, scale=kind.scale, zero_scale=kind.scale)
             others = others._replace(whole_digits=kind.precision - kind.scale)
         else:
             others = _LEAST[kind]
@@ -123,14 +132,16 @@ def _plain_profile(numbers: pa.StringArray) -> Profile:
     scales = np.where(points < 0, 0, sizes - points - 1)
     signs = pc.starts_with(numbers, "-").to_numpy(zero_copy_only=False)
     whole_digits = np.where(points < 0, sizes, points) - signs
+    end_zeros = pc.ends_with(numbers, "0").to_numpy(zero_copy_only=False) & (scales > 1)
     large = numbers.filter((whole_digits > _SAFE_IN_LONG) & (points < 0))
     return Profile(
         filled=True,
         beyond_double=not _survive_double(numbers.filter(whole_digits + scales > _SAFE_IN_DOUBLE)),
         beyond_long=not _fit_long(large),
-        end_zeros=bool(pc.ends_with(numbers.filter(scales > 1), "0").true_count),
         whole_digits=int(whole_digits.max()),
         scale=int(scales.max()),
+        zero_scale=int(scales.max(initial=0, where=end_zeros)),
+        shortness=MAX_DECIMAL_DIGITS - int(scales.min(initial=MAX_DECIMAL_DIGITS, where=scales > 0)),
     )
 
 

@@ -12,7 +12,7 @@ from avpath.needs import Needs
 from refold.errors import RunError
 from refold.formats.contract import Decoded, Inferred, Reader, Split
 from refold.formats.csv.cells import read_cells
-from refold.formats.csv.cutting import Chunk, count_lines, read, read_top, whole_records
+from refold.formats.csv.cutting import Chunk, count_lines, read, read_top, record_start, whole_records
 from refold.formats.csv.decoding import DOUBTFUL, DeclaredDecoder, InferredDecoder
 from refold.formats.csv.layout import Layout, find_layout
 from refold.formats.csv.numbers import Profile, profile
@@ -25,6 +25,8 @@ from refold.storage.location import File
 _CHUNK_BYTES = 2 << 20
 _PREVIEW_BYTES = 1 << 15
 _SAMPLE_FILES = 32
+_PROBE_BYTES = 1 << 20
+_LONG_CELL = "a quote is never closed, or a cell with line breaks is larger than 1 MB"
 
 
 class CsvInput(CsvOptions):
@@ -46,6 +48,13 @@ class _Column(NamedTuple):
     @property
     def is_text(self) -> bool:
         return bool(pa.types.is_string(self.profile.type))
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether a decoder, which knows only the type, might miss that later cells change it."""
+        if pa.types.is_decimal(self.profile.type):
+            return self.profile.least_scale < self.profile.scale
+        return self.is_text and not self.profile.text
 
     def joined(self, other: "_Column") -> "_Column":
         return _Column(
@@ -71,9 +80,7 @@ class CsvReader(Reader[Chunk]):
             if len(columns) > MAX_FIELDS:
                 raise RunError(f"{self.files[0]} and the other files have more than {MAX_FIELDS:,} columns")
         doubts = [column.doubt for column in columns.values() if column.doubt and not column.is_text]
-        # A decoder does not look at text columns, so one that may yet turn numeric cannot be left to it.
-        undecided = any(column.is_text and not column.profile.filled for column in columns.values())
-        if not final and (doubts or undecided):
+        if not final and (doubts or any(column.is_undecided for column in columns.values())):
             return self.infer(full=True)
         if doubts:
             raise RunError(doubts[0])
@@ -85,13 +92,14 @@ class CsvReader(Reader[Chunk]):
             return self._start(file, stream)[0]
 
     def splits(self, file: File, size: int) -> list[Split]:
-        """Reads the file through, because nothing near a line end tells whether it is inside quotes."""
-        starts, offset = [0], 0
+        starts = [0]
         if self.options.is_plain(file) and file.size > size:
-            for chunk in self._cut(Split(file), min(size, _CHUNK_BYTES)):
-                offset += chunk.size
-                if offset - starts[-1] >= size and offset < file.size:
-                    starts.append(offset)
+            layout = self.layout(file)
+            for offset in range(layout.body + size, file.size, size):
+                with self.options.read_text(file, offset) as stream:
+                    found = record_start(layout.dialect, bytes(read(stream, _PROBE_BYTES)))
+                if found and starts[-1] < offset + found < file.size:
+                    starts.append(offset + found)
         return [Split(file, start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
     def chunks(self, split: Split, small: bool = False) -> Iterator[Chunk]:
@@ -118,6 +126,8 @@ class CsvReader(Reader[Chunk]):
                 length = split.end - (split.start or layout.body)
                 text, more = text[:length], _limited(stream, max(length - len(text), 0))
             for piece, regular, unused in whole_records(file, layout.dialect, text, more, size):
+                if split.end is not None and not regular and layout.dialect.ends_inside_quotes(piece):
+                    raise RunError(f"{file} cannot be split between tasks: {_LONG_CELL}")
                 lines = count_lines(piece)
                 yield Chunk(file, layout, piece, regular, lines, above, line, stream.progress(unused))
                 above, line = 0, None if line is None else line + lines

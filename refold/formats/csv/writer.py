@@ -15,8 +15,7 @@ from avpath.printing import scalar_text
 from refold.errors import RunError
 from refold.formats.contract import FileWriter, Split, Writer
 from refold.formats.csv import formulas
-from refold.formats.csv.dialect import UNCLOSED
-from refold.formats.csv.layout import DELIMITERS
+from refold.formats.csv.layout import DELIMITERS, unique_names
 from refold.formats.csv.options import Delimiter
 from refold.formats.csv.reader import CsvInput
 from refold.formats.csv.titles import is_figure
@@ -115,7 +114,8 @@ class CsvWriter(Writer[Piece]):
         reader = settings.open([existing], None)
         layout = reader.layout(existing)
         names = list(layout.names[: layout.named])
-        if names and (names != self.schema.names if options.header else len(names) != len(self.schema)):
+        ours = list(unique_names(self.schema.names if options.header else [""] * len(self.schema)))
+        if names and ours and ours not in (names, list(layout.names)):
             raise RunError(f"cannot append to {existing}: its columns are {names}, not {self.schema.names}")
         if layout.notation.decimal == "," or layout.dialect.padded:
             raise RunError(
@@ -124,7 +124,7 @@ class CsvWriter(Writer[Piece]):
         ending = b""
         for chunk in reader.chunks(Split(existing)):
             ending = chunk.text[-1:] or ending
-            if not chunk.regular and any(row.flaw == UNCLOSED for row in layout.dialect.rows(chunk.text)):
+            if not chunk.regular and layout.dialect.ends_inside_quotes(chunk.text):
                 raise RunError(f"cannot append to {existing}: a quote in it is never closed")
         if not ending:
             with settings.open_text(existing) as text:

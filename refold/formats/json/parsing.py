@@ -65,11 +65,15 @@ def parse_record(text: bytes) -> dict[str, Any]:
         raise MalformedError(f"a record must be a JSON object, but this is {kind}")
     if text.count(b"{") + text.count(b"[") > limits.MAX_NESTING and _too_deep(record):
         raise MalformedError(_TOO_DEEP)
-    # msgspec keeps the last of repeated keys. That drops a colon, unless an escaped one makes up for it.
-    checked: dict[str, Any] = record
-    if _encoder.encode(record).count(b":") != text.count(b":") or b"\\u003" in text:
-        checked = json.loads(text, parse_float=_fraction, object_pairs_hook=_flag_repeats)
+    checked: dict[str, Any] = with_repeats_flagged(record, text)
     return checked
+
+
+def with_repeats_flagged(value: Any, text: bytes) -> Any:
+    """msgspec keeps the last of repeated keys. That drops a colon, unless an escaped one makes up for it."""
+    if _encoder.encode(value).count(b":") != text.count(b":") or b"\\u003" in text:
+        return json.loads(text, parse_float=_fraction, object_pairs_hook=_flag_repeats)
+    return value
 
 
 def find_flaw(value: Any, path: str = "") -> str | None:
