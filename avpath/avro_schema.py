@@ -71,6 +71,13 @@ def to_arrow(
     return types.root_schema(root)
 
 
+def is_recursive(schema: pa.Schema) -> bool:
+    pending = list(schema)
+    for field in pending:
+        pending += map(field.type.field, range(field.type.num_fields))
+    return any(AGAIN in types.details(field) for field in pending)
+
+
 def full_name(attributes: Mapping[str, Any], enclosing: str = "") -> str:
     name, namespace = attributes["name"], attributes.get("namespace", enclosing)
     return f"{namespace}.{name}" if namespace and "." not in name else str(name)
@@ -94,9 +101,10 @@ class _Place(NamedTuple):
     trail: Trail
     namespace: str
     inside: tuple[str, ...]  # the full names of the enclosing records
+    unions: int = 0  # how many names of the trail are branches, which are no level of nesting
 
-    def below(self, name: str) -> "_Place":
-        return self._replace(trail=(*self.trail, name))
+    def below(self, name: str, is_branch: bool = False) -> "_Place":
+        return self._replace(trail=(*self.trail, name), unions=self.unions + is_branch)
 
     def field(self, kind: pa.DataType, attributes: Mapping[str, Any]) -> pa.Field:
         name = self.trail[-1] if self.trail else ""
@@ -112,7 +120,7 @@ class _Translator:
     fields: int = 0
 
     def field(self, schema: Any, place: _Place) -> pa.Field:
-        if len(place.trail) > self.max_nesting:
+        if len(place.trail) - place.unions > self.max_nesting:
             raise ValueError(f"nesting is deeper than the limit of {self.max_nesting} levels")
         if isinstance(schema, list):
             return self._union(schema, place)
@@ -160,7 +168,7 @@ class _Translator:
         name = full_name(attributes)
         if name in place.inside and place.trail not in self.unrolled:
             return place.field(pa.null(), {AGAIN: name, REQUIRED: True})
-        inner = _Place(place.trail, name.rpartition(".")[0], (*place.inside, name))
+        inner = place._replace(namespace=name.rpartition(".")[0], inside=(*place.inside, name))
         children = [self._record_field(dict(entry), inner) for entry in attributes.pop("fields")]
         if len({child.name for child in children}) < len(children):
             raise ValueError(f"the record {name!r} has two fields of one name")
@@ -207,7 +215,7 @@ class _Translator:
             name = definition["name"].rpartition(".")[2] if is_named else definition["type"]
             while name in branches:
                 name += "_"
-            branch = self.field(choice, place.below(name))
+            branch = self.field(choice, place.below(name, is_branch=True))
             # No branch may be of the null type, so here a recursion ends in a record with no fields.
             branches[name] = branch.with_type(pa.struct([])) if pa.types.is_null(branch.type) else branch
         return types.union_field(place.trail[-1], list(branches.values()), nullable=False)

@@ -9,6 +9,7 @@ from base64 import b64encode
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from avpath import types
 
@@ -166,8 +167,16 @@ def _calendar_text(array: pa.Array) -> pa.StringArray:
     far = pc.starts_with(text, "<").fill_null(False)  # Arrow gives up beyond the year 32767
     if far.true_count:
         moments = array.filter(far).to_numpy(zero_copy_only=False)
-        text = pc.replace_with_mask(text, far, pa.array(np.datetime_as_string(moments), pa.string()))
+        text = pc.replace_with_mask(text, far, pa.array(_far_text(moments), pa.string()))
     return pc.replace_substring(text, " ", "T") if pa.types.is_timestamp(array.type) else text
+
+
+def _far_text(moments: NDArray[np.datetime64]) -> list[str]:
+    """numpy takes the least count for "not a time". It is the next count, less one in the last digit."""
+    counts = moments.view(np.int64)
+    least = np.isnat(moments)
+    texts = np.datetime_as_string((counts + least).view(moments.dtype)).tolist()
+    return [text[:-1] + str(int(text[-1]) - int(less)) for text, less in zip(texts, least, strict=True)]
 
 
 def _without_zero_fraction(text: pa.StringArray, unit: str) -> pa.StringArray:

@@ -13,6 +13,7 @@ from refold.cli.options import pairs
 from refold.errors import RunError
 
 _MAGIC_NUMBERS = {b"Obj\x01": "avro", b"PAR1": "parquet"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bzip2"}
 
 
 @contextmanager
@@ -31,11 +32,17 @@ def source_of(
         with open(0 if paths[0] == "-" else paths[0], "rb") as piped, spool.open("w+b") as copy:
             shutil.copyfileobj(piped, copy, 1 << 20)
             copy.seek(0)
-            settings.setdefault("format", _MAGIC_NUMBERS.get(copy.read(4), "jsonl"))
+            start = copy.read(4)
+        hint = "" if "format" in settings else "\n  if it is not JSON, name its format, as in --format csv"
+        settings.setdefault("format", _MAGIC_NUMBERS.get(start, "jsonl"))
+        for magic, compression in _COMPRESSIONS.items():
+            if start.startswith(magic) and settings["format"] not in _MAGIC_NUMBERS.values():
+                settings.setdefault("compression", compression)
         try:
             yield {**settings, "path": str(spool)}
         except RunError as error:
-            raise RunError(str(error).replace(str(spool), "standard input")) from error
+            message = str(error).replace(str(spool), "standard input")
+            raise RunError(message + hint * ("line 1: not valid JSON" in message)) from error
 
 
 @contextmanager

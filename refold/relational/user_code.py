@@ -17,7 +17,7 @@ from avpath.errors import BadValuesError, did_you_mean
 from avpath.values import from_python, to_records
 from refold.errors import RunError, mistake
 from refold.plugins.processor import Rows
-from refold.schemas.evolution import conformer, needed_part
+from refold.schemas.conforming import conformer, lost_field
 from refold.schemas.foreign import adopt, adopt_schema
 from refold.schemas.nesting import record_batch
 
@@ -128,7 +128,7 @@ def _fitted(given: Any, rows: int, schema: pa.Schema) -> pa.RecordBatch:
         )
     try:
         own = adopt_schema(table.schema)
-        if lost := _unknown_field(pa.struct(list(own)), pa.struct(list(needed_part(own, schema))), ""):
+        if lost := lost_field(own, schema):
             raise ValueError(f"the field {lost} is not in it")
         batch, conform = (
             adopt(table.combine_chunks().to_batches()[0], own),
@@ -146,16 +146,3 @@ def _unchecked(field: pa.Field) -> pa.Field:
     elif types.is_array(field) or types.is_map(field):
         field = types.with_member(field, _unchecked(types.member(field)))
     return (field.remove_metadata() if types.is_enum(field) else field).with_nullable(True)
-
-
-def _unknown_field(given: pa.DataType, kept: pa.DataType, path: str) -> str | None:
-    if given == kept:
-        return None
-    children = {kept.field(index).name: kept.field(index).type for index in range(kept.num_fields)}
-    for child in map(given.field, range(given.num_fields)):
-        below = f"{path}.{child.name}" if pa.types.is_struct(given) else path
-        if child.name not in children:
-            return below
-        if found := _unknown_field(child.type, children[child.name], below):
-            return found
-    return None

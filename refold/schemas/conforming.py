@@ -1,6 +1,6 @@
 """Batches of one schema as batches of another, with no value changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -34,6 +34,11 @@ def needed_part(source: pa.Schema, target: pa.Schema) -> pa.Schema:
     return types.root_schema(_needed_part(types.root_field(source), types.root_field(target)))
 
 
+def lost_field(source: pa.Schema, target: pa.Schema) -> str | None:
+    """The path of the first field that conforming `source` to `target` would leave out."""
+    return next(_lost_fields(types.root_field(source), types.root_field(target), ""), None)
+
+
 def aliases(field: pa.Field) -> list[str]:
     return list(types.details(field, types.FIELD_DETAILS).get("aliases", ()))
 
@@ -60,6 +65,20 @@ def _needed_part(source: pa.Field, target: pa.Field) -> pa.Field:
     if source.type.id == target.type.id and (types.is_array(source) or types.is_map(source)):
         return types.with_member(source, _needed_part(types.member(source), types.member(target)))
     return source
+
+
+def _lost_fields(source: pa.Field, target: pa.Field, path: str) -> Iterator[str]:
+    if types.is_union(source) or types.is_union(target):
+        for old in choices(source):
+            if route := _route(old, choices(target), path):
+                yield from _lost_fields(old, choices(target)[route[0]], path)
+    elif types.is_record(source) and types.is_record(target):
+        wanted = dict(zip(_origins(source, target), target.type, strict=True))
+        for index, child in enumerate(source.type):
+            below = f"{path}.{child.name}"
+            yield from _lost_fields(child, wanted[index], below) if index in wanted else [below]
+    elif source.type.id == target.type.id and pa.types.is_nested(source.type):
+        yield from _lost_fields(types.member(source), types.member(target), f"{path}[*]")
 
 
 def _origins(source: pa.Field, target: pa.Field) -> list[int | None]:

@@ -86,7 +86,7 @@ def _adopt_record(field: pa.Field, path: str, depth: int) -> pa.DataType:
         children[child.name] = (
             pa.field(child.name, pa.int16(), False)
             if is_tag
-            else _adopt_field(child, f"{path}.{child.name}", depth + 1)
+            else _adopt_field(child, f"{path}.{child.name}", depth + (not types.is_union(field)))
         )
     return pa.struct(children.values())
 

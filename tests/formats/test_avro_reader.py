@@ -199,10 +199,9 @@ def test_a_long_scan_still_finds_the_deepest_record(tmp_path, monkeypatch):
 
 
 @both_lanes
-def test_a_declared_schema_may_be_recursive_or_leave_the_recursion_out(fast, tmp_path):
+def test_a_declared_schema_may_be_recursive(fast, tmp_path):
     path = save(tmp_path / "a.avro", TREE, [tree("lrl")])
     assert read_records(reader_of(path, declared=to_arrow(TREE)), fast=fast) == [tree("lrl")]
-    assert read_records(reader_of(path, declared=pa.schema({"n": pa.int64()})), fast=fast) == [{"n": 3}]
 
 
 @both_lanes
@@ -224,8 +223,9 @@ def test_files_whose_schemas_evolved(fast, tmp_path):
 @both_lanes
 def test_a_record_that_does_not_fit_the_declared_schema_is_bad(fast, tmp_path):
     path = save(tmp_path / "a.avro", ROW, [{"id": 2**40, "text": "big"}, {"id": 1, "text": "small"}])
-    [decoded] = decode_all(reader_of(path, declared=pa.schema({"id": pa.int32()})), fast=fast)
-    assert to_records(decoded.batch) == [{"id": 1}]
+    declared = pa.schema({"id": pa.int32(), "text": pa.string()})
+    [decoded] = decode_all(reader_of(path, declared=declared), fast=fast)
+    assert to_records(decoded.batch) == [{"id": 1, "text": "small"}]
     assert [(bad.position, bad.text) for bad in decoded.unreadable] == [
         (0, '{"id": 1099511627776, "text": "big"}')
     ]

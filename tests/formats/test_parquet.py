@@ -184,7 +184,7 @@ def test_a_declared_schema_sets_misfits_aside(tmp_path):
     assert [(bad.position, bad.reason[:2]) for bad in decoded.unreadable] == [(0, ".b"), (2, ".a")]
     assert decoded.unreadable[1].text == '{"a":1099511627776,"b":3}'
     with pytest.raises(RunError, match=r"\.a is long"):
-        decode_all(reader(path, declared=declared_schema({"a": "date"})))
+        decode_all(reader(path, declared=declared_schema({"a": "date", "b": "long"})))
 
 
 def test_a_cut_or_foreign_file_is_named(tmp_path):

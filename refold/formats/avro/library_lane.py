@@ -33,9 +33,13 @@ class LibraryLane:
     def records(self, counts: Sequence[int], blocks: Sequence[bytes]) -> list[Any]:
         """The blocks must have passed `structure.check`. Each is read as one run of an Avro array."""
         runs = (long_bytes(size) + block for size, block in zip(counts, blocks, strict=True) if size)
-        records: Any = fastavro.schemaless_reader(
-            io.BytesIO(b"".join([*runs, b"\0"])), self.block_schema, None
-        )
+        data = b"".join([*runs, b"\0"])
+        try:
+            records: Any = fastavro.schemaless_reader(io.BytesIO(data), self.block_schema, None)
+        except RecursionError:  # the compiled reader stops at 200 types, and each level takes up to three
+            from fastavro import _read_py
+
+            records = _read_py.schemaless_reader(io.BytesIO(data), self.block_schema, None)
         return list(records)
 
     def decode(self, counts: Sequence[int], blocks: Sequence[bytes]) -> Buffers:

@@ -5,15 +5,13 @@ from itertools import islice
 
 import pyarrow as pa
 
-from avpath.avro_schema import Trail, to_arrow
+from avpath.avro_schema import Trail, is_recursive
 from avpath.needs import Needs
-from refold.errors import RunError
 from refold.formats.avro import container, structure
 from refold.formats.avro.container import Chunk, Header
 from refold.formats.avro.decoder import Decoder, Trails, blocks_of, file_schema
-from refold.formats.avro.layout import Node, layout
+from refold.formats.avro.layout import layout
 from refold.formats.contract import Decoded, Inferred, InputFormat, Reader, Split
-from refold.limits import MAX_FIELDS, MAX_NESTING
 from refold.storage.location import File
 
 _CHUNK_BYTES = 6 << 20
@@ -37,15 +35,15 @@ class AvroReader(Reader[Chunk]):
         self.widths: dict[bytes, int] = {}  # how many types each file schema holds
 
     def infer(self, full: bool) -> Inferred:
-        if self.declared is not None and not _is_recursive(layout(self.declared)):
-            return Inferred(self.declared, True)
         sharing: dict[bytes, list[File]] = {}
         for file in self.files:
             sharing.setdefault(container.read_header(file).schema, []).append(file)
-        unrolled, final = self._depths(sharing, full or self.declared is not None)
+        trails, final = self._depths(sharing, full or self.declared is not None)
+        schemas = [file_schema(files[0], text, trails) for text, files in sharing.items()]
         if self.declared is not None:
-            return Inferred(_unrolled(self.declared, unrolled), True)
-        schemas = [file_schema(files[0], text, unrolled) for text, files in sharing.items()]
+            from refold.schemas.fitting import fitted
+
+            return Inferred(fitted(self.declared, [files[0] for files in sharing.values()], schemas), True)
         if len(schemas) == 1:
             return Inferred(schemas[0], final)
         from refold.schemas.evolution import merge_schemas
@@ -57,7 +55,7 @@ class AvroReader(Reader[Chunk]):
         trails: set[Trail] = set()
         final = True
         for text, files in sharing.items():
-            if not _is_recursive(layout(file_schema(files[0], text))):
+            if not is_recursive(file_schema(files[0], text)):
                 continue
             chunks = (chunk for file in files for chunk in self.chunks(Split(file), small=not full))
             trails |= _trails_in(chunks if full else islice(chunks, _SAMPLE_CHUNKS), may_compile=full)
@@ -82,10 +80,6 @@ class AvroReader(Reader[Chunk]):
         return Decoder(inferred, needs, fast)
 
 
-def _is_recursive(root: Node) -> bool:
-    return any(node.target for node in root.walk())
-
-
 def _trails_in(chunks: Iterator[Chunk], may_compile: bool) -> Trails:
     """Once much has been read, the fast lane passes over the chunks that go no deeper than earlier ones."""
     trails: Trails = frozenset()
@@ -103,12 +97,3 @@ def _trails_in(chunks: Iterator[Chunk], may_compile: bool) -> Trails:
         if deeper := structure.check(root, chunk, blocks_of(chunk, expanded)):
             trails, root, skimmer = trails | deeper, None, None
     return trails
-
-
-def _unrolled(declared: pa.Schema, trails: Trails) -> pa.Schema:
-    from refold.formats.avro.schema import to_avro
-
-    try:
-        return to_arrow(to_avro(declared), trails, MAX_NESTING, MAX_FIELDS)
-    except ValueError as error:
-        raise RunError(f"the declared schema cannot follow the data: {error}") from error

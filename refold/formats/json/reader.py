@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import pyarrow as pa
 from pydantic import Field, field_validator
 
+from avpath.avro_schema import is_recursive
 from avpath.needs import Needs
 from refold.errors import RunError
 from refold.formats.contract import Decoded, Inferred, Reader, Split
@@ -63,8 +64,14 @@ class JsonReader(Reader[Chunk]):
         self.chunk_bytes = CHUNK_BYTES
 
     def infer(self, full: bool) -> Inferred:
-        if self.declared is not None:
-            return Inferred(self.declared, final=True)
+        if self.declared is None:
+            return self._surveyed(full)
+        from refold.schemas.fitting import unrolled
+
+        found = [self._surveyed(full=True).schema] if is_recursive(self.declared) else []
+        return Inferred(unrolled(self.declared, found), final=True)
+
+    def _surveyed(self, full: bool) -> Inferred:
         survey = Survey()
         if full:
             survey.scan(self._all_chunks, sum(file.size for file in self.files))

@@ -19,6 +19,7 @@ from refold.formats.parquet.leaves import needed_leaves
 from refold.formats.parquet.scanning import Int96Unit, ParquetSource, Run
 from refold.formats.parquet.storage import original_schema
 from refold.schemas.evolution import conformer, merge_schemas, needed_part
+from refold.schemas.fitting import fitted
 from refold.schemas.foreign import adopt
 from refold.storage.location import File
 
@@ -50,9 +51,9 @@ class ParquetReader(Reader[Chunk]):
         self.int96_unit = int96_unit
 
     def infer(self, full: bool) -> Inferred:
-        if self.declared is not None:
-            return Inferred(self.declared, final=True)
         schemas = (original_schema(ParquetSource(file, self.int96_unit).schema) for file in self.files)
+        if self.declared is not None:
+            return Inferred(fitted(self.declared, self.files, list(schemas)), final=True)
         return Inferred(merge_schemas(schemas), final=True)
 
     def splits(self, file: File, size: int) -> list[Split]:

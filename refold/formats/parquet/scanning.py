@@ -20,8 +20,8 @@ Int96Unit = Literal["us", "ns"]
 
 _MAGIC = b"PAR1"
 _READ_BUFFER_BYTES = 16 << 20  # shared by the columns that are read
-# Each level of arrays or maps takes two levels of Parquet's schema.
-_SCHEMA_DEPTH = 2 * MAX_NESTING + 2
+# Each level of arrays or maps takes two levels of Parquet's schema, and a union around it a third.
+_SCHEMA_DEPTH = 3 * MAX_NESTING + 3
 
 
 class ParquetSource:
