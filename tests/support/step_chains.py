@@ -9,6 +9,7 @@ import pyarrow as pa
 
 import refold
 from avpath import types
+from avpath.needs import prune
 from refold.execution import job
 from refold.formats.memory import MemoryReader, json_lines
 from refold.planning.plan import make_plan
@@ -31,9 +32,24 @@ def check_chain(seed):
         expected, _ = _outcome(steps, whole, keeps_rejects)
     cut = rng.randint(0, len(batch))
     pieces = pa.Table.from_batches([batch[:cut], batch[cut : cut + 1], batch[cut + 1 :]])
-    actual, is_narrowed = _outcome(steps, pieces, keeps_rejects)
+    actual, needs = _outcome(steps, pieces, keeps_rejects)
     assert actual == expected, json.dumps(steps)
-    return is_narrowed
+    for _ in range(3):
+        lacked = _random_field(rng, whole.schema)
+        if lacked[-1].isalpha() and ".." not in lacked:
+            _check_sample(steps, whole, lacked, keeps_rejects, expected)
+    return not prune(whole.schema, needs).equals(whole.schema)
+
+
+def _check_sample(steps, whole, lacked, keeps_rejects, expected):
+    """A field that a sample lacked is either needed, and so noticed, or of no effect."""
+    if (dropping := _plan([{"drop": lacked}], whole)).mistakes:
+        return
+    sample = job.collect(dropping, ["main.1"]).table("main.1")
+    if not sample.schema.equals(whole.schema) and not _plan(steps, sample).mistakes:
+        actual, needs = _outcome(steps, sample, keeps_rejects)
+        if prune(sample.schema, needs).equals(prune(whole.schema, needs)):
+            assert actual == expected, (lacked, json.dumps(steps))
 
 
 def _plan(steps, table, rejects=None):
@@ -59,8 +75,7 @@ def _outcome(steps, table, keeps_rejects):
     result = collected.table(end)
     result.validate(full=True)
     rejected = sorted((bad.number, bad.record if keeps_rejects else "") for bad in collected.bad_records)
-    is_narrowed = not collected.run.work.plan.schemas["main.from"].equals(table.schema)
-    return (result.schema, json_lines(result), rejected), is_narrowed
+    return (result.schema, json_lines(result), rejected), collected.run.work.plan.needs["main.from"]
 
 
 def _random_field(rng, schema):
@@ -71,7 +86,7 @@ def _random_field(rng, schema):
         while (types.is_array(field) or types.is_map(field)) and rng.random() < 0.6:
             path += "[*]" if types.is_array(field) else ".*"
             field = types.member(field)
-    return path or "."
+    return (path + rng.choice(["", "", "", "", ".*", ".a", "..b"])) or "."
 
 
 def _random_value(rng, schema):
