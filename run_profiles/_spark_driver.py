@@ -22,6 +22,7 @@ from .spark import SparkEngine
 
 _CHUNK_NUMBERS = 1 << (63 - POSITION_BITS)
 _MOST_FILES_PER_TASK = 256
+_TAPPED_SPLIT_BYTES = 16 << 20  # tapped records come to the driver in their task's report
 _BUCKETS_IN_MEMORY = 10  # a step copies its rows a few times, and an even bucket should not spill
 
 
@@ -48,6 +49,7 @@ class _Driver:
         self.pickled_work = context.broadcast(cloudpickle.dumps(run.work))
         cleanup.callback(self.pickled_work.destroy)
         self.outputs = {name: out for name, out in run.outputs.items() if isinstance(out, StagedOutput)}
+        self.split_size = min(engine.split_size, _TAPPED_SPLIT_BYTES) if run.work.taps else engine.split_size
         self.feeds: dict[Inlet, Feed] = {}
         self.free_chunk_number = 0
 
@@ -57,7 +59,7 @@ class _Driver:
         step, readings, inlets = self.plan.steps.get(head), [], self._inlets_fed_by(head)
         if isinstance(step, WholeStep):
             feeds = [self.feeds.pop((head, side)) for side in range(len(step.prepare))]
-            size = min(self.engine.split_size, self.engine.memory // _BUCKETS_IN_MEMORY)
+            size = min(self.split_size, self.engine.memory // _BUCKETS_IN_MEMORY)
             items = whole_step_items(step, feeds, tasks, size, self.jobs)
         else:
             readings = self._readings(self.plan.sources[head].reader)
@@ -81,7 +83,7 @@ class _Driver:
         ]
 
     def _readings(self, reader: Reader[object]) -> list[Reading]:
-        shares = list(_shares(reader, self.engine.split_size))
+        shares = list(_shares(reader, self.split_size))
         # Nobody knows yet how many chunks a task has, so the tasks take the free numbers in turns.
         return [
             Reading(splits, range(self.free_chunk_number + turn, _CHUNK_NUMBERS, len(shares)))

@@ -12,6 +12,8 @@ import pytest
 
 import refold
 from refold.errors import RunError
+from refold.execution.job import collect
+from refold.planning.plan import make_plan
 from refold.run_profiles.spark import SparkEngine
 from support.files import EXAMPLES
 from support.pipelines import json_lines
@@ -215,6 +217,14 @@ def test_no_records_still_give_every_output(project):
     )
     assert project.run_both().written == 2
     assert project.written("spark") == project.written("local")
+
+
+def test_tapped_records_reach_the_driver_in_order(project):
+    project.write("events.jsonl", events(300))
+    project.define("from: events.jsonl\nsteps: [filter: .id >= 5]", split_size="8KB")
+    graph = refold.load(project.folder / "pipeline.yaml").graph("spark")
+    end = graph.ends["main"]
+    assert collect(make_plan(graph), [end]).table(end).to_pylist() == events(300)[5:]
 
 
 def test_a_limit_leaves_the_later_splits_unread(project):
