@@ -7,6 +7,7 @@ import typer
 import refold
 from refold.cli.options import InputFormatName, InputOptions, InputPath, ProfileName
 from refold.cli.standard_streams import source_of
+from refold.errors import mistake
 
 
 def schema(
@@ -27,7 +28,10 @@ def schema(
     pipeline = refold.Pipeline("schema")
     with source_of([file], format_name, input_options) as source:
         pipeline.flow().read(**source)
-        (found,) = verified(make_plan(pipeline.graph(profile)).scanned()).schemas.values()
+        plan = verified(make_plan(pipeline.graph(profile)).scanned())
+    (found,) = plan.schemas.values()
+    if output and str(output.resolve()) in (read.location.canonical() for read in plan.files):
+        raise mistake(f"the schema would replace its input, {output}")
     if not (avsc or output):
         print(schema_tree(found))
         return
@@ -35,6 +39,7 @@ def schema(
 
     text = json.dumps(to_avro(found), indent=2, ensure_ascii=False)
     if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(text + "\n", encoding="utf-8")
     else:
         print(text)

@@ -118,6 +118,22 @@ def test_the_deepest_record_is_read_back(ending, wrap):
         saved([{"a": wrap(value)}], f"a.{ending}")
 
 
+def test_a_recursion_through_a_union_may_reach_the_limit(tmp_path):
+    (tmp_path / "a.avsc").write_text(json.dumps(NODE))
+    record = {"v": 1}
+    for _ in range(MAX_NESTING // 2 - 1):
+        record = {"v": [record]}
+    assert records_of(convert(saved([record], "a.jsonl"), "a.avro", schema="a.avsc")) == [record]
+
+
+def test_a_saved_schema_never_replaces_its_input(tmp_path):
+    path = saved([{"a": 1}], "a.json")
+    with pytest.raises(refold.PipelineError, match="replace its input"):
+        save_schema(path, output=tmp_path / path)
+    save_schema(path, output=tmp_path / "new/a.avsc")
+    assert records_of(path, schema="new/a.avsc") == [{"a": 1}]
+
+
 def test_the_earliest_timestamp_is_printed():
     pq.write_table(pa.table({"t": pa.array([-(2**63), 1 - 2**63], pa.timestamp("us"))}), "a.parquet")
     assert records_of("a.parquet") == [{"t": f"-290308-12-21T19:59:05.22419{last}"} for last in (2, 3)]
@@ -128,6 +144,7 @@ def test_csv_takes_more_records_under_an_empty_name_or_none_at_all(added, tmp_pa
     saved([{"": 1, "a": 2}], "a.csv")
     convert(saved(added, "b.jsonl"), "a.csv", mode="append")
     assert (tmp_path / "a.csv").read_text() == '"",a\n1,2\n' + "3,4\n" * len(added)
+    assert records_of("a.csv", schema={"": "long", "a": "long"}) == [{"": 1, "a": 2}, *added]
 
 
 def test_piped_text_may_be_compressed_and_csv_is_asked_for_by_name():

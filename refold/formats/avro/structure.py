@@ -34,7 +34,7 @@ def number_bound(node: Node) -> int:
 
 def check(root: Node, chunk: Chunk, blocks: list[bytes]) -> set[Trail]:
     """Gives the trails of the records that lie deeper than `root` is unrolled; `RunError` for damage."""
-    checker = _Checker(most_values(sum(map(len, blocks))))
+    checker = _Checker(root, most_values(sum(map(len, blocks))))
     skip, each = checker.value(root), weight(root)
     for block, (count, data) in enumerate(zip(chunk.counts, blocks, strict=True)):
         position, record = 0, None
@@ -54,12 +54,14 @@ def check(root: Node, chunk: Chunk, blocks: list[bytes]) -> set[Trail]:
 
 
 class _Checker:
-    def __init__(self, budget: int) -> None:
+    def __init__(self, root: Node, budget: int) -> None:
         self.budget = budget
+        self.branches = {part.trail for node in root.walk() if node.kind == "union" for part in node.children}
         self.trails: set[Trail] = set()
         self.records: dict[Node, Skip] = {}
         # Inside a recursion: the trail that led there, and the record that is being followed once more.
         self.detour: tuple[Trail, Node] | None = None
+        self.detour_levels = 0
 
     def spend(self, count: int, each: int) -> None:
         self.budget -= count * each
@@ -96,10 +98,11 @@ class _Checker:
 
     def _record(self, node: Node) -> Skip:
         fields = [self.value(child) for child in node.children]
+        level = self._level(node)
 
         def skip(data: bytes, position: int) -> int:
             if self.detour:
-                self._note(self._trail(node))
+                self._note(self._trail(node), level + self.detour_levels)
             for skip_field in fields:
                 position = skip_field(data, position)
             return position
@@ -108,9 +111,13 @@ class _Checker:
         return skip
 
     def _again(self, node: Node, target: Node) -> Skip:
+        levels = self._level(node) - self._level(target)
+
         def skip(data: bytes, position: int) -> int:
             outer, self.detour = self.detour, (self._trail(node), target)
+            self.detour_levels += levels
             position = self.records[target](data, position)
+            self.detour_levels -= levels
             self.detour = outer
             return position
 
@@ -122,9 +129,13 @@ class _Checker:
         way, followed = self.detour
         return way + node.trail[len(followed.trail) :]
 
-    def _note(self, trail: Trail) -> None:
+    def _level(self, node: Node) -> int:
+        """A union's branch is no level of nesting."""
+        return sum(node.trail[: end + 1] not in self.branches for end in range(len(node.trail)))
+
+    def _note(self, trail: Trail, level: int) -> None:
         self.trails.add(trail)
-        if len(trail) > MAX_NESTING:
+        if level > MAX_NESTING:
             raise DamageError(f"nesting is deeper than the limit of {MAX_NESTING} levels")
         if len(self.trails) > MAX_FIELDS:
             raise DamageError(f"a recursive type unrolls to more fields than the limit of {MAX_FIELDS:,}")

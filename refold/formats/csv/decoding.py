@@ -13,6 +13,7 @@ from refold.formats.contract import Decoded, Inferred, SchemaMisfitError, Unread
 from refold.formats.csv import formulas
 from refold.formats.csv.cells import Cells, read_cells
 from refold.formats.csv.cutting import Chunk
+from refold.formats.csv.layout import unique_names
 from refold.formats.csv.numbers import profile, without_empties
 from refold.formats.csv.options import CsvOptions
 from refold.schemas.conforming import aliases, conformer, filler
@@ -104,8 +105,8 @@ class DeclaredDecoder(Decoder):
         names = set(chunk.layout.names)
         spare = {name.casefold(): name for name in sorted(names - set(self.whole.names))}
         sources = {}
-        for field in self.whole:
-            known = (name for name in (field.name, *aliases(field)) if name in names)
+        for field, own in zip(self.whole, unique_names(self.whole.names), strict=True):
+            known = (name for name in (own, *aliases(field)) if name in names)
             if source := next(known, spare.get(field.name.casefold())):
                 sources[field.name] = source
         if names and not sources:

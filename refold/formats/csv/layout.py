@@ -78,7 +78,7 @@ def _table_layout(
         raise AmbiguousError(header, f"the row has more than {MAX_FIELDS:,} fields")
     notation = _notation(options, dialect, [header, *below])
     if options.header is False:
-        names = tuple(declared) or unique_names([""] * len(header.cells))
+        names = unique_names(list(declared) or [""] * len(header.cells))
         return Layout(dialect, names, len(names), notation=notation)
     if options.header is None and looks_like_data(header, below):
         raise AmbiguousError(header, "this row looks like data, not names; set `header` to false or true")
