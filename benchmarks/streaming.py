@@ -24,7 +24,7 @@ PIPELINE = Path(__file__).parent.parent / "examples/sensors/pipeline.yaml"
 TOKEN = secrets.token_hex()
 MOST_SECONDS = 600
 BATCH_RECORDS = 5000
-PUSHERS = 8
+PUSHERS = 32
 
 
 class Client:
@@ -76,7 +76,7 @@ def body_of(temperatures):
 
 
 def throughput(client, records):
-    """Records a second, from the first push until the last is in the output. Three in four pass the filter."""
+    """Records a second, from the first push until the last is in the output. Three in four pass."""
     body, batches = body_of([1.5, 3.25, 18.5, 21.125] * (BATCH_RECORDS // 4)), records // BATCH_RECORDS
     before, started = client.wait_until_idle(), time.perf_counter()
     for _ in range(batches):

@@ -249,7 +249,7 @@ class _Browser(_Client, Browser):
 
     def _until_the_end(self, partitions: int, limit: int) -> list[Message]:
         fetched: list[Message] = []
-        ended, size = set(), 0
+        ended, size = set[object](), 0
         while len(ended) < partitions and len(fetched) < limit and size < _PAGE_BYTES:
             if (message := self._reader.poll(self.timeout)) is None:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))

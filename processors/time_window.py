@@ -45,8 +45,8 @@ class TimeWindow(Processor):
     def bind(self, schema: pa.Schema, binding: Binding) -> WholeStep:
         check_new_names(self.by, [START, END], "by", hint="choose another name")
         check_new_names(self.fields, [*self.by, START, END], "fields", hint="choose another name")
-        (shape, time), keys, measures = together(
-            lambda: together(self._shape, lambda: self._time(schema, binding)),
+        time, keys, measures = together(
+            lambda: self._time(schema, binding),
             lambda: expressions(self.by, schema, binding, "by"),
             lambda: binding.each(
                 self.fields, lambda name: bind_measure(self.fields[name], schema, binding, "fields", name)
@@ -55,7 +55,9 @@ class TimeWindow(Processor):
         idle = seconds(self.idle) if self.idle else None
         timing = Timing(microseconds(self.lateness), microseconds(self.ahead), idle)
         by = dict(zip(self.by, keys, strict=True))
-        return window_step(schema, time, shape, timing, by, dict(zip(self.fields, measures, strict=True)))
+        return window_step(
+            schema, time, self._shape(), timing, by, dict(zip(self.fields, measures, strict=True))
+        )
 
     def _time(self, schema: pa.Schema, binding: Binding) -> Column:
         time = binding.expression(self.time, schema, "time")

@@ -104,7 +104,10 @@ class Target(Endpoint):
 
     path: str | None = Field(default=None, min_length=1, description="A file, folder or URL.")
     roll_every: Period = Field(default="10s", description="How long a stream's records wait for their file.")
+    declared: Any = Field(default=None, alias="schema", description="For a stream: the schema to write with.")
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
+        if self.declared is not None and self.stream is None:
+            raise ValueError("`schema` is for a stream; a file gets the schema of its records")
         return self._require_one_of("path", "stream")

@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from avpath.needs import EVERYTHING
+from avpath.types import root_field
 from refold.errors import PipelineError, mistake
 from refold.formats.contract import Inferred, InputFormat, Reader
 from refold.formats.endings import format_of, input_format
@@ -98,4 +100,9 @@ def _memory_reader(source: Source, declared: pa.Schema | None) -> MemoryReader:
         return MemoryReader(declared.empty_table(), f"stream {source.stream}")
     if not isinstance(source.inline, list) or not all(isinstance(item, Mapping) for item in source.inline):
         raise mistake("expected a list of records, such as `- {id: 1}`", "inline")
-    return MemoryReader.of_records(typed(source.inline), declared, "inline")
+    records = typed(source.inline)
+    if declared is not None:  # YAML, like JSON, has dates and bytes only as text
+        from refold.formats.json.fitting import fitter
+
+        records = list(map(fitter(root_field(declared), EVERYTHING, True), records))
+    return MemoryReader.of_records(records, declared, "inline")

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel, Field
@@ -13,12 +13,15 @@ from pydantic import BaseModel, Field
 from refold.errors import RunError
 from refold.redaction import without_secrets
 from refold.server.project import Project
+from refold.server.streams_commits import SharedCommits
 from refold.streams import errors
+from refold.streams.pushing import Push
 from refold.streams.reading import Page
 from refold.streams.service import Streams
 from refold.streams.status import Status
 
 MAX_PAGE_RECORDS = 100_000
+_LONGEST_KEY = 255
 _TAIL_RECORDS = 10_000
 _LOOK_SECONDS = 0.25  # a broker does not say when a topic grows
 _KEEP_ALIVE_SECONDS = 15
@@ -58,23 +61,30 @@ class DeployRequest(BaseModel):
     pipeline: str | int = Field(description="Its `id`, name or file.")
 
 
-_PUSH_BODY = {"required": True, "content": {"application/json": {"schema": RecordsBody.model_json_schema()}}}
+# Described by hand, because FastAPI's reading of parameters would cost more than the rest of a small push.
+_PUSH = {
+    "parameters": [
+        {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}},
+        {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": _LONGEST_KEY}},
+    ],
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": RecordsBody.model_json_schema()}},
+    },
+}
 
 
 def stream_routes(project: Project, streams: Streams) -> APIRouter:
-    router = APIRouter(tags=["streams"])
+    router, commits = APIRouter(tags=["streams"]), SharedCommits(streams)
 
-    @router.post(
-        "/streams/{name}/records", response_model=PushAnswer, openapi_extra={"requestBody": _PUSH_BODY}
-    )
-    async def push_records(
-        name: str,
-        request: Request,
-        idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
-    ) -> Response:
+    @router.post("/streams/{name}/records", response_model=PushAnswer, openapi_extra=_PUSH)
+    async def push_records(request: Request) -> Response:
         """Add all of the records, or none. The answer comes once they are on disk."""
+        key = request.headers.get("idempotency-key")
+        if key is not None and not 0 < len(key) <= _LONGEST_KEY:
+            raise HTTPException(400, f"an Idempotency-Key has 1 to {_LONGEST_KEY} characters")
         try:
-            pushed = await run_in_threadpool(streams.push, name, await request.body(), idempotency_key)
+            pushed = await commits.push(request.path_params["name"], Push(await request.body(), key))
         except RunError as error:
             return _refusal(error)
         return JSONResponse(pushed._asdict())

@@ -6,12 +6,14 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+from fastavro.schema import to_parsing_canonical_form
 
 from avpath.needs import EVERYTHING
 from refold.errors import RunError
 from refold.formats.avro import codecs
 from refold.formats.avro.container import Chunk, Header
 from refold.formats.avro.decoder import Decoder
+from refold.formats.avro.schema import to_avro
 from refold.formats.avro.writer import AvroWriter
 from refold.formats.contract import Decoded, Inferred, Unreadable
 from refold.formats.memory import MemoryReader
@@ -55,6 +57,10 @@ class AvroCodec:
         return self._decoder(fast)(
             Chunk(self._file, self._header, None, 0, [0] * count, [1] * count, contents)
         )
+
+
+def canonical_form(schema: pa.Schema) -> str:
+    return to_parsing_canonical_form(to_avro(schema))
 
 
 def _joined(first: Decoded, second: Decoded) -> Decoded:

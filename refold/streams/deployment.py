@@ -83,8 +83,7 @@ class Deployment:
             self.counts.update(read=read, written=written, rejected=len(results.bad))
             self.held, self._pause = pump.batches.held, _FIRST_PAUSE
             self._become("running", None)
-            if not read:
-                pump.rest()
+            pump.rest()
 
     def _become(self, state: State, error: str | None) -> None:
         if error and error != self.error:

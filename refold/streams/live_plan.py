@@ -21,11 +21,12 @@ from refold.planning.graph import Graph, Node, TargetNode
 from refold.planning.plan import Plan, make_plan
 from refold.plugins.processor import Records, RowStep, WholeStep, Workspace
 from refold.relational.batches import glued
+from refold.schemas.conforming import conformer
 from refold.streams.broker import MESSAGES, Broker, Codec
 from refold.streams.codecs import JsonCodec
 from refold.streams.isolation import isolating
 from refold.streams.places import Places
-from refold.streams.rules import live_nodes, read_streams, streaming_mistakes, written_streams
+from refold.streams.rules import live_nodes, read_streams, streaming_mistakes, written_schema, written_streams
 from refold.streams.windows import WindowStep
 
 _WORKING_MEMORY = 2 * 10**9
@@ -40,10 +41,11 @@ class LivePlan:
             plan.graph.mistakes += streaming_mistakes(plan)
             self.plan = plan = verified(plan)
         self.reads, self.writes = read_streams(graph), written_streams(graph)
-        targets = (node for node in graph.nodes.values() if isinstance(node, TargetNode))
+        targets = [node for node in graph.nodes.values() if isinstance(node, TargetNode)]
         self.files = {node.id: node.target for node in targets if node.id not in self.writes}
         self.rejects = rejects_destination(graph)
-        self.schemas = {node_id: plan.schemas[node_id] for node_id in (*self.reads, *self.writes)}
+        self.schemas = {node_id: plan.schemas[node_id] for node_id in self.reads}
+        self.schemas |= {node.id: written_schema(node, plan) for node in targets if node.id in self.writes}
         self.json = {node_id: JsonCodec(schema) for node_id, schema in self.schemas.items()}
         self.workspace = Workspace(_WORKING_MEMORY, 1, Path(tempfile.gettempdir()))
         live = live_nodes(graph)
@@ -53,6 +55,9 @@ class LivePlan:
         self._adapt_steps(places)
         work = Work(plan, {*self.writes, *self.files}, keeps_rejects=True)
         self.stages: list[Stage] = [stage for stage in work.stages() if stage.head in live]
+
+    def stream_schemas(self) -> list[tuple[str, pa.Schema]]:
+        return [(stream, self.schemas[node_id]) for node_id, stream in (self.writes | self.reads).items()]
 
     def _load_tables(self, live: set[str]) -> None:
         """The other side of each join, prepared once."""
@@ -88,13 +93,14 @@ class LivePlan:
             else:
                 plan.steps[node_id] = replace(step, prepare=list(map(isolating, step.prepare)))
         for node_id, stream in self.writes.items():
+            step = RowStep(schema := self.schemas[node_id], conformer(plan.schemas[node_id], schema))
             if broker := places.broker_of(stream):
-                codec = broker.codec(stream, plan.schemas[node_id])
-                plan.steps[node_id] = RowStep(MESSAGES, partial(_messages, broker, codec))
+                step = RowStep(MESSAGES, partial(_messages, step, broker, broker.codec(stream, schema)))
+            plan.steps[node_id] = step
 
 
-def _messages(broker: Broker, codec: Codec, batch: pa.RecordBatch) -> pa.RecordBatch:
-    return broker.checked(codec.to_messages(batch))
+def _messages(conform: RowStep, broker: Broker, codec: Codec, batch: pa.RecordBatch) -> pa.RecordBatch:
+    return broker.checked(codec.to_messages(conform.apply(batch)))
 
 
 def _prepared(step: RowStep, records: Records, node: Node) -> Records:

@@ -96,7 +96,7 @@ class Log:
     def writing(self) -> Iterator[sqlite3.Connection]:
         """One transaction, after which the listeners of the streams that grew are called."""
         with self._write_lock, self._explaining():
-            self._grown = grown = set()
+            self._grown = grown = set[str]()
             with self._writer:
                 self._writer.execute("BEGIN IMMEDIATE")
                 yield self._writer

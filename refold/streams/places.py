@@ -1,8 +1,12 @@
 """Where a profile keeps its streams."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from refold.errors import PipelineError
+import pyarrow as pa
+
+from refold.errors import PipelineError, mistake
 from refold.pipeline.profiles import Profile
 from refold.pipeline.validation import Mistakes, validate
 from refold.plugins import registry
@@ -10,6 +14,7 @@ from refold.streams.broker import Broker
 from refold.streams.log import REJECTS_ENDING, Retention
 
 TOPIC = "topic:"
+StreamSchema = tuple[str, str, pa.Schema]  # a pipeline's file, a stream, and its schema there
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,17 @@ class Places:
         if self.broker is None or stream.endswith(REJECTS_ENDING):
             return None
         return self.broker if self.broker.only is None or stream in self.broker.only else None
+
+    def check_agreement(self, own: Iterable[StreamSchema], others: Iterable[StreamSchema]) -> None:
+        """An Avro message does not carry its schema, so one that is read with another gives wrong values."""
+        for (_, stream, schema), (file, other_stream, other_schema) in itertools.product(own, others):
+            broker = self.broker_of(stream)
+            if stream == other_stream and broker and not broker.is_json(stream):
+                from refold.streams.avro_messages import canonical_form
+
+                if canonical_form(schema) != canonical_form(other_schema):
+                    hint = "give the same `schema` to every `from` and `to` of this stream"
+                    raise mistake(f"{file} has another schema for the Avro stream {stream}", hint=hint)
 
     def source(self, stream: str) -> str:
         """What positions in the stream are kept under. Those in the log mean nothing on a broker."""

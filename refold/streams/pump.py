@@ -1,6 +1,7 @@
 """One attempt at running a pipeline, from its last commit until it is stopped or something fails."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -16,6 +17,7 @@ from refold.streams.sending import Sender
 
 _BATCH_RECORDS = 1 << 16
 _BROKER_WAIT = 0.05  # a wait for the broker cannot be cut short by a push to the log
+_SHORTEST_TURN = 0.015
 _LONGEST_WAIT = 60.0
 
 
@@ -30,6 +32,7 @@ class Pump:
         self._ledger = ledger
         self._places = places
         self._wake = wake
+        self._began = 0.0
         self._positions = ledger.positions()
         self._logged = {node: stream for node, stream in live.reads.items() if not places.broker_of(stream)}
         for stream in self._logged.values():
@@ -46,6 +49,7 @@ class Pump:
 
     def turn(self) -> tuple[int, Results]:
         """Handles one micro-batch, which may be empty. Gives how many records it had, and what came of it."""
+        self._began = time.monotonic()
         self.files.roll()
         reached: Positions = {}
         missed: list[BadRecord] = []
@@ -59,7 +63,8 @@ class Pump:
         return sum(arrival.decoded.span for arrival in arrivals), results
 
     def rest(self) -> None:
-        """Until there may be something to do."""
+        """Until there may be something to do, and a moment at least, so that a trickle shares its commits."""
+        time.sleep(max(0, self._began + _SHORTEST_TURN - time.monotonic()))
         if not self._codecs:
             self._wake.wait(
                 min([_LONGEST_WAIT, *self.files.seconds_to_roll(), *self.batches.seconds_to_idle()])
@@ -83,6 +88,8 @@ class Pump:
                 stream, self._positions.get((stream, 0), 0), _BATCH_RECORDS
             )
             if lines:
+                if after < self._ledger.log.extent(stream).next:
+                    self._wake.set()
                 reached[stream, 0] = after
                 for node_id in (node_id for node_id, name in self._logged.items() if name == stream):
                     decoded = self._live.json[node_id].from_lines(lines)

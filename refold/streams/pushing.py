@@ -1,8 +1,9 @@
 """Takes pushed records: checks them, and stores all or none."""
 
 import re
+import sqlite3
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,15 +12,15 @@ import pyarrow as pa
 
 from avpath.errors import BadValuesError
 from refold.errors import RunError
-from refold.streams.broker import Broker, Codec
+from refold.streams.broker import Broker
 from refold.streams.codecs import JsonCodec
-from refold.streams.errors import BadRecordError, BadRequestError
+from refold.streams.errors import BadRecordError, BadRequestError, KeyReusedError
 from refold.streams.ledger import Ledger
 from refold.streams.log import Log
 from refold.streams.sending import Sender
 
 _ENVELOPE = b'{"records":[]}'
-_PATH = re.compile(r"(\.\S*?|\..*?): ")
+_PATH = re.compile(r"(\..*?): ")
 
 
 class _Body(msgspec.Struct, forbid_unknown_fields=True):
@@ -29,39 +30,71 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
 _body = msgspec.json.Decoder(_Body)
 
 
+class Push(NamedTuple):
+    body: bytes  # `{"records": [...]}`
+    key: str | None = None  # for idempotency
+
+
 class Pushed(NamedTuple):
     accepted: int
     repeated: bool = False  # the same records came with this idempotency key before, so none was added
 
 
-def lines_of(body: bytes) -> tuple[bytes, int]:
-    """The records of `{"records": [...]}`, one on each line and spelled as they came, and their number."""
-    try:
-        compact = msgspec.json.format(body, indent=-1)
-        records = _body.decode(compact).records
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise BadRequestError(f'the body must be {{"records": [...]}}: {error}') from None
-    lines = b"\n".join(records)
-    if len(compact) != len(_ENVELOPE) + len(lines):
-        raise BadRequestError('the body must have the key "records" once')
-    return lines, len(records)
+Answers = list[Pushed | RunError]
 
 
-def checked(lines: bytes, codecs: Iterable[JsonCodec]) -> pa.RecordBatch:
-    """The records in the last of the schemas, all of which they must fit."""
-    for codec in codecs:
-        decoded = codec.from_lines(lines)
-        for bad in decoded.unreadable:
-            raise _bad_record(bad.position, bad.reason)
-    return decoded.batch
+class _Accepted(NamedTuple):
+    number: int  # among the pushes
+    key: str | None
+    lines: bytes
+    records: pa.RecordBatch  # or their messages
 
 
-def push_to_log(log: Log, stream: str, lines: bytes, count: int, key: str | None) -> Pushed:
+class _Group:
+    """Pushes to one stream that share a commit, though each is taken or refused on its own."""
+
+    def __init__(
+        self,
+        stream: str,
+        pushes: Sequence[Push],
+        codecs: Sequence[JsonCodec],
+        encode: Callable[[bytes, pa.RecordBatch], pa.RecordBatch] = lambda _, records: records,
+    ) -> None:
+        self.answers: Answers = [Pushed(0)] * len(pushes)
+        self._stream = stream
+        self._accepted: list[_Accepted] = []
+        for number, (body, key) in enumerate(pushes):
+            try:
+                if lines := _lines_of(body):
+                    self._accepted.append(
+                        _Accepted(number, key, lines, encode(lines, _checked(lines, codecs)))
+                    )
+            except BadValuesError as error:
+                self.answers[number] = _bad_record(error.rows[0], error.reasons[0])
+            except BadRequestError as error:
+                self.answers[number] = error
+
+    def new(self, log: Log, db: sqlite3.Connection) -> Iterator[_Accepted]:
+        """Those that are to be stored in this transaction."""
+        for push in self._accepted:
+            try:
+                is_repeat = log.is_repeat(db, self._stream, push.key, push.lines)
+            except KeyReusedError as error:
+                self.answers[push.number] = error
+                continue
+            self.answers[push.number] = Pushed(0, True) if is_repeat else Pushed(push.records.num_rows)
+            if not is_repeat:
+                yield push
+
+
+def push_to_log(log: Log, stream: str, pushes: Sequence[Push], codecs: Sequence[JsonCodec]) -> Answers:
+    group = _Group(stream, pushes, codecs)
     with log.writing() as db:
-        if log.is_repeat(db, stream, key, lines):
-            return Pushed(0, repeated=True)
-        log.append(db, stream, lines, count)
-    return Pushed(count)
+        if new := list(group.new(log, db)):
+            log.append(
+                db, stream, b"\n".join(push.lines for push in new), sum(len(push.records) for push in new)
+            )
+    return group.answers
 
 
 class BrokerPushes:
@@ -74,22 +107,22 @@ class BrokerPushes:
         self._sender: Sender | None = None
         self._lock = threading.Lock()
 
-    def push(self, stream: str, lines: bytes, batch: pa.RecordBatch, codec: Codec, key: str | None) -> Pushed:
-        try:
-            is_json = self._broker.is_json(stream)
-            messages = self._broker.checked(lines.split(b"\n") if is_json else codec.to_messages(batch))
-        except BadValuesError as error:
-            raise _bad_record(error.rows[0], error.reasons[0]) from None
-        log = self._ledger.log
+    def push(self, stream: str, pushes: Sequence[Push], codecs: Sequence[JsonCodec]) -> Answers:
+        broker, log = self._broker, self._ledger.log
+        codec = None if broker.is_json(stream) else broker.codec(stream, codecs[-1].schema)
+
+        def encode(lines: bytes, records: pa.RecordBatch) -> pa.RecordBatch:
+            return broker.checked(codec.to_messages(records) if codec else lines.split(b"\n"))
+
+        group = _Group(stream, pushes, codecs, encode)
         with self._lock:
             self._send()
             with log.writing() as db:
-                if log.is_repeat(db, stream, key, lines):
-                    return Pushed(0, repeated=True)
-                self._ledger.post(db, "broker", self._broker.topic(stream), messages)
+                for push in group.new(log, db):
+                    self._ledger.post(db, "broker", broker.topic(stream), push.records)
             with suppress(RunError):  # they are safe, and `resend` will deliver them
                 self._send()
-        return Pushed(batch.num_rows)
+        return group.answers
 
     def resend(self) -> None:
         with self._lock:
@@ -110,6 +143,28 @@ class BrokerPushes:
         except RunError:
             self.close()
             raise
+
+
+def _lines_of(body: bytes) -> bytes:
+    """The records of `{"records": [...]}`, one on each line and spelled as they came."""
+    try:
+        compact = msgspec.json.format(body, indent=-1)
+        records = _body.decode(compact).records
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise BadRequestError(f'the body must be {{"records": [...]}}: {error}') from None
+    lines = b"\n".join(records)
+    if len(compact) != len(_ENVELOPE) + len(lines):
+        raise BadRequestError('the body must have the key "records" once')
+    return lines
+
+
+def _checked(lines: bytes, codecs: Iterable[JsonCodec]) -> pa.RecordBatch:
+    """The records in the last of the schemas, all of which they must fit."""
+    for codec in codecs:
+        decoded = codec.from_lines(lines)
+        for bad in decoded.unreadable:
+            raise _bad_record(bad.position, bad.reason)
+    return decoded.batch
 
 
 def _bad_record(index: int, reason: str) -> BadRecordError:

@@ -1,13 +1,11 @@
 """`Streams`: the streams and streaming pipelines of a served folder."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
-
-import pyarrow as pa
 
 from avpath.errors import did_you_mean
 from refold.api import Pipeline
@@ -20,8 +18,8 @@ from refold.streams.errors import UnknownStreamError
 from refold.streams.ledger import Ledger, release_removed
 from refold.streams.live_plan import LivePlan
 from refold.streams.log import LOG_FILE, REJECTS_ENDING
-from refold.streams.places import Places
-from refold.streams.pushing import Pushed
+from refold.streams.places import Places, StreamSchema
+from refold.streams.pushing import Answers, Push
 from refold.streams.reading import Page, latest_records
 from refold.streams.status import Ends, Status
 from refold.streams.store import Store
@@ -51,8 +49,9 @@ class Streams:
     def start(self) -> None:
         """Deploys every pipeline that has a stream, without waiting for any."""
         files = [file for file, _, _ in self._at_start]
-        for file, ends, make_plan in self._at_start:
-            self._deploy(file, ends, make_plan, files)
+        deployments = [self._register(file, ends, files) for file, ends, _ in self._at_start]
+        for deployment, (_, _, make_plan) in zip(deployments, self._at_start, strict=True):
+            deployment.deploy(make_plan)
         if self._store:
             release_removed(self._store.log, files)
             self._store.start()
@@ -76,8 +75,9 @@ class Streams:
         if not (graph.mistakes or ends.reads or ends.writes):
             raise mistake(f"{file} has no stream", hint="start it as a job, or with `refold run`")
         with self._deploying:
-            live = self._live_plan(pipeline, graph)
-            deployment = self._deploy(file, ends, lambda: live, self._pipelines())
+            live = self._live_plan(file, pipeline, graph)
+            deployment = self._register(file, ends, self._pipelines())
+            deployment.deploy(lambda: live)
             self._opened().start()
         deployment.wait(_SETTLE_SECONDS)
         return self._status(deployment, ends)
@@ -91,20 +91,21 @@ class Streams:
             names.update(ends.reads, ends.writes, filter(None, [_rejects_stream(deployment, ends)]))
         return sorted(names)
 
-    def push(self, stream: str, body: bytes, key: str | None = None) -> Pushed:
-        """`body` is `{"records": [...]}`. They must fit the schema of every reader of the stream."""
+    def push(self, stream: str, pushes: Sequence[Push]) -> Answers:
+        """One commit, and an answer for each. Records must fit the schema of every reader of the stream."""
         codecs = [
             codec for _, ends in self._deployed.values() for name, codec in ends.checks if name == stream
         ]
         if not codecs:
             self._check_known(stream)
             raise UnknownStreamError(f"no pipeline reads the stream {stream}, so it has no schema for pushes")
-        return self._opened().push(stream, body, codecs, key)
+        return self._opened().push(stream, pushes, codecs)
 
     def read(self, stream: str, offset: int | str = 0, limit: int = 1000) -> Page:
         """`offset` is 0 for the oldest record, `-N` for the last N, `end`, or the `next` of a page."""
         self._check_known(stream)
-        return self._opened().read(stream, self._schema(stream), offset, limit)
+        schema = next((schema for _, name, schema in self._schemas() if name == stream), None)
+        return self._opened().read(stream, schema, offset, limit)
 
     def listen(self, stream: str, listener: Callable[[], object]) -> AbstractContextManager[None]:
         """In the block, `listener` is called, on any thread, when the stream grows in the embedded log."""
@@ -126,7 +127,7 @@ class Streams:
                 ends = Ends(Path(file).stem)
                 make_plan: Callable[[], LivePlan] = partial(_fail, error)
             else:
-                ends, make_plan = Ends.of(graph), partial(self._live_plan, _loaded(pipeline), graph)
+                ends, make_plan = Ends.of(graph), partial(self._live_plan, file, _loaded(pipeline), graph)
             if ends.reads or ends.writes or (not ends.is_sound and _mentions_a_stream(self._folder / file)):
                 yield file, ends, make_plan
 
@@ -138,12 +139,14 @@ class Streams:
     def _places(self) -> Places:
         return self._store.places if self._store else Places.of(load_profile(self._folder, self._profile))
 
-    def _live_plan(self, pipeline: Pipeline, graph: Graph) -> LivePlan:
-        return LivePlan(pipeline, graph, self._places())
+    def _live_plan(self, file: str, pipeline: Pipeline, graph: Graph) -> LivePlan:
+        places = self._places()
+        live = LivePlan(pipeline, graph, places)
+        own = [(file, *pair) for pair in live.stream_schemas()]
+        places.check_agreement(own, [*own, *(found for found in self._schemas() if found[0] != file)])
+        return live
 
-    def _deploy(
-        self, file: str, ends: Ends, make_plan: Callable[[], LivePlan], files: Collection[str]
-    ) -> Deployment:
+    def _register(self, file: str, ends: Ends, files: Collection[str]) -> Deployment:
         store = self._opened()
         ledger = Ledger.of(store.log, file, ends.name, files)
         # A pipeline whose file has moved keeps its thread, so that no two share a ledger.
@@ -156,7 +159,6 @@ class Streams:
         )
         self._deployed = dict(sorted({**others, file: (deployment, ends)}.items()))
         store.watched = {stream for _, each in self._deployed.values() for stream in each.reads}
-        deployment.deploy(make_plan)
         return deployment
 
     def _check_known(self, stream: str) -> None:
@@ -164,22 +166,11 @@ class Streams:
             hint = did_you_mean(stream, names) or "a stream comes to be when a pipeline names it"
             raise UnknownStreamError(f"there is no stream {stream!r}; {hint}")
 
-    def _schema(self, stream: str) -> pa.Schema | None:
-        plans = [deployment.live for deployment, _ in self._deployed.values()]
-        written = (
-            live.schemas[node]
-            for live in plans
-            if live
-            for node, name in live.writes.items()
-            if name == stream
-        )
-        declared = (
-            codec.schema
-            for _, ends in self._deployed.values()
-            for name, codec in ends.checks
-            if name == stream
-        )
-        return next(written, None) or next(declared, None)
+    def _schemas(self) -> Iterator[StreamSchema]:
+        for file, (deployment, ends) in self._deployed.items():
+            live = deployment.live
+            pairs = live.stream_schemas() if live else [(name, codec.schema) for name, codec in ends.checks]
+            yield from ((file, *pair) for pair in pairs)
 
     def _status(self, deployment: Deployment, ends: Ends) -> Status:
         store, ledger = self._opened(), deployment.ledger

@@ -52,14 +52,12 @@ class Store:
             self._keeper.join(_ROUND_SECONDS)
         self._cleanup.close()
 
-    def push(self, stream: str, body: bytes, codecs: Sequence[JsonCodec], key: str | None) -> pushing.Pushed:
-        lines, count = pushing.lines_of(body)
-        if not count:
-            return pushing.Pushed(0)
-        batch = pushing.checked(lines, codecs)
-        if broker := self.places.broker_of(stream):
-            return self._pushes.push(stream, lines, batch, broker.codec(stream, codecs[-1].schema), key)
-        return pushing.push_to_log(self.log, stream, lines, count, key)
+    def push(
+        self, stream: str, pushes: Sequence[pushing.Push], codecs: Sequence[JsonCodec]
+    ) -> pushing.Answers:
+        if self.places.broker_of(stream):
+            return self._pushes.push(stream, pushes, codecs)
+        return pushing.push_to_log(self.log, stream, pushes, codecs)
 
     def read(self, stream: str, schema: pa.Schema | None, offset: int | str, limit: int) -> reading.Page:
         if not (broker := self.places.broker_of(stream)):

@@ -11,7 +11,7 @@ from refold.streams.ledger import Ledger
 from support.daemons import free_port
 from support.pipelines import json_lines
 from support.server import client_of
-from support.streams import NUMBERS, in_files, numbers, push, read, save, status
+from support.streams import NUMBERS, deploy, in_files, numbers, push, read, save, status
 
 kafka = pytest.importorskip("confluent_kafka")
 admin = pytest.importorskip("confluent_kafka.admin")
@@ -127,6 +127,34 @@ def test_avro_in_and_out(cluster, tmp_path, schema_id):
         assert read(client, "out", 3) == records
         assert [bad["number"] for bad in read(client, "copy.rejects")] == [1, 2]
     assert cluster.consume("out") == messages
+
+
+def test_pipelines_must_agree_on_the_schema_of_an_avro_stream(cluster, tmp_path):
+    writer = NUMBERS + "steps: [add: {one: 1}, field_selector: [.one]]\nto: {stream: out%s}"
+    save(tmp_path, writer % "")
+    save(tmp_path, "from: {stream: out, schema: {one: double}}\nto: {stream: copy}", "reader.yaml")
+    cluster.profile(["out"], format="avro")
+    with client_of(tmp_path, "kafka") as client:
+        assert "reader.yaml has another schema" in status(client, state="failed")["error"]
+        save(tmp_path, writer % ", schema: {one: double}")
+        deploy(client).raise_for_status()
+        push(client, "numbers", numbers(5))
+        assert read(client, "copy", 1) == [{"one": 1}]
+
+
+def test_records_that_kafka_deleted_unread_are_reported(cluster, tmp_path):
+    save(tmp_path, "name: copy\n" + NUMBERS + "to: {stream: out}")
+    cluster.profile(["numbers"])
+    cluster.create("numbers")
+    with client_of(tmp_path, "kafka") as client:
+        status(client, state="running")
+    cluster.produce("numbers", as_json(0, 1, 2))
+    deleter = admin.AdminClient(cluster.settings)
+    for done in deleter.delete_records([kafka.TopicPartition(cluster.topic("numbers"), 0, 2)]).values():
+        done.result()
+    with client_of(tmp_path, "kafka") as client:
+        assert read(client, "out", 1) == numbers(2)
+        assert "deleted the offsets 0 to 1" in read(client, "copy.rejects")[0]["reason"]
 
 
 def test_what_kafka_committed_is_not_sent_again(cluster, tmp_path, monkeypatch):

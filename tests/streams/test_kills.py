@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from uuid import uuid4
 
-import httpx
+import httpx2
 import pytest
 
 from support.server import client_of, served
@@ -39,7 +39,7 @@ def batch(number):
 
 def push_until_killed(client, acknowledged):
     """As a careful client does, it repeats what got no answer with the same key."""
-    with suppress(httpx.TransportError):
+    with suppress(httpx2.TransportError):
         for number in itertools.count(len(acknowledged)):
             push(client, "events", batch(number), str(number))
             acknowledged.append(number)

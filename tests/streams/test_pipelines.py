@@ -1,3 +1,6 @@
+import json
+
+import fastavro
 import pyarrow.parquet as pq
 import pytest
 
@@ -47,6 +50,14 @@ def test_join_with_a_file_union_and_a_chain_of_pipelines(tmp_path):
         read(client, "out", 2)
         push(client, "more", numbers(1))
         assert [record["word"] for record in read(client, "out", 3)] == ["two", None, "one"]
+
+
+def test_a_stream_is_written_with_the_schema_that_its_target_declares(tmp_path):
+    save(tmp_path, "name: copy\n" + NUMBERS + "to: {stream: out, schema: {note: string, n: int}}")
+    with client_of(tmp_path) as client:
+        push(client, "numbers", numbers(2**40, 1))
+        assert read(client, "out", 1) == [{"note": None, "n": 1}]
+        assert [bad["record"] for bad in read(client, "copy.rejects")] == numbers(2**40)
 
 
 def test_an_edit_takes_effect_on_deploy_and_keeps_the_position(tmp_path):
@@ -120,6 +131,32 @@ def test_files_roll_by_count_and_partition_and_at_the_end(tmp_path):
         assert refold.select(str(tmp_path / source), {"n": ".n"}).to_pylist() == numbers(1, 2, 3)
 
 
+def test_avro_types_survive_the_wait_in_a_window_and_for_a_file(tmp_path):
+    colour = {"type": "enum", "name": "Colour", "symbols": ["RED"]}
+    fields = {
+        "at": {"type": "long", "logicalType": "timestamp-millis"},
+        "tags": {"type": "map", "values": ["long", colour, {"type": "array", "items": "string"}]},
+    }
+    schema = {
+        "type": "record",
+        "name": "Event",
+        "fields": [{"name": n, "type": t} for n, t in fields.items()],
+    }
+    save(tmp_path, json.dumps(schema), "event.avsc")
+    steps = "steps: [time_window: {time: .at, size: 1d, fields: {tags: first(.tags)}}]\n"
+    save(tmp_path, "from: {stream: events, schema: event.avsc}\n" + steps + "to: {path: out, format: avro}")
+    tags = {"a": 1, "b": "RED", "c": ["x"]}
+    for day in (1, 2):
+        with client_of(tmp_path) as client:
+            push(client, "events", [{"at": f"2024-01-0{day}T00:00:00Z", "tags": tags}])
+            status(client, lag={"events": 0}, rejected=0)
+    (path,) = tmp_path.glob("out/*.avro")
+    with path.open("rb") as stream:
+        reader = fastavro.reader(stream)
+        assert [record["tags"] for record in reader] == [tags]
+    assert "Colour" in json.dumps(reader.writer_schema)
+
+
 def test_a_broken_destination_is_lag_and_an_error_until_it_is_mended(tmp_path):
     save(tmp_path, NUMBERS + "to: {path: out/files, format: jsonl, roll_every: 1ms}")
     with client_of(tmp_path) as client:
@@ -188,6 +225,9 @@ def test_a_preview_shows_the_latest_records(tmp_path):
         ("[join: {with: other, match: {.n: .m}}]", "{stream: out}", "cannot be a stream"),
         ("[]", "{stream: numbers}", "go round for ever"),
         ("[]", "{stream: out, format: avro}", "`format` does not apply"),
+        ("[]", "{stream: out, schema: {m: long}}", "no place for .n"),
+        ("[]", "{stream: out, schema: {n: [long]}}", "do not fit the schema"),
+        ("[]", "{path: out.csv, schema: {n: long}}", "`schema` is for a stream"),
         ("[]", "{stream: ../out}", "a stream's name has"),
         ("[]", "{path: out.csv, mode: overwrite}", "one new file after another"),
         ("[]", "{path: out.csv, roll_every: soon}", "a length of time"),

@@ -1,12 +1,22 @@
 import json
+import re
+import subprocess
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
+from refold.streams.errors import BadRecordError, KeyReusedError
+from refold.streams.pushing import Push
+from support.daemons import program
+from support.files import EXAMPLES
 from support.pipelines import json_lines, refold
 from support.server import TOKEN, client_of, served
 from support.streams import NUMBERS, numbers, push, read, save, status
 
+MANUAL = EXAMPLES.parent / "docs/streaming.md"
 EXACT = """
 from:
   stream: exact
@@ -27,9 +37,12 @@ def test_sensors_with_the_real_commands(example):
     folder = example("sensors")
     expected = json_lines(folder / "expected/warm_sensors.jsonl")
     with served(folder) as (_, client):
-        answer = client.post("/streams/sensors/records", content=(folder / "push.json").read_bytes())
-        assert answer.json() == {"accepted": 12, "repeated": False}
-        env = {"REFOLD_TOKEN": TOKEN, "REFOLD_URL": str(client.base_url)}
+        env = {"REFOLD_TOKEN": TOKEN, "REFOLD_URL": str(client.base_url).rstrip("/")}
+        curl = re.search(r"^curl .*?/records$", MANUAL.read_text(), re.MULTILINE | re.DOTALL)[0]
+        curl = curl.replace("http://127.0.0.1:8080", env["REFOLD_URL"])
+        shell = {**env, "PATH": str(Path(program("curl")).parent)}
+        answer = subprocess.run(curl, shell=True, cwd=folder, env=shell, capture_output=True)
+        assert json.loads(answer.stdout) == {"accepted": 12, "repeated": False}
         tailed = refold("tail", "warm_sensors", "--offset", 0, "--limit", len(expected), env=env)
         assert [json.loads(line, parse_float=Decimal) for line in tailed.stdout.splitlines()] == expected
         assert read(client, "warm_sensors") == expected
@@ -138,6 +151,22 @@ def test_a_repeated_key_adds_nothing_even_after_a_restart(tmp_path):
         other = {"json": {"records": numbers(3)}, "headers": {"Idempotency-Key": "key"}}
         assert client.post("/streams/numbers/records", **other).status_code == 409
         assert read(client, "out", 2) == read(client, "numbers") == numbers(1, 2)
+
+
+def test_pushes_that_share_a_commit_are_answered_each_on_its_own(client):
+    given = [(1, "a"), ("x", None), (1, "a"), (2, "a"), (3, None)]
+    pushes = [Push(json.dumps({"records": numbers(n)}).encode(), key) for n, key in given]
+    first, bad, repeat, reused, last = client.app.state.streams.push("numbers", pushes)
+    assert (first, repeat, last) == ((1, False), (0, True), (1, False))
+    assert (type(bad), type(reused)) == (BadRecordError, KeyReusedError)
+    assert read(client, "numbers") == numbers(1, 3)
+
+
+def test_pushes_from_many_callers_at_once(client):
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda n: push(client, "numbers", numbers(*[n] * n)), range(30)))
+    assert [answer["accepted"] for answer in answers] == list(range(30))
+    assert Counter(record["n"] for record in read(client, "numbers")) == {n: n for n in range(1, 30)}
 
 
 def test_streams_need_the_token(client):

@@ -1,10 +1,12 @@
 import datetime as dt
+import json
 import random
 import re
 
 import pytest
 
 from refold.errors import PipelineError
+from refold.testing.cases import problems, read_cases
 from support.pipelines import run_steps
 from support.server import client_of
 from support.streams import deploy, in_files, push, read, save, status
@@ -132,6 +134,15 @@ def test_a_window_whose_sum_is_too_large_does_not_stall_the_others(tmp_path):
         push(client, "events", as_records(events))
         assert windows_of(read(client, "out", 3)) == [("a", 0, 10, 1), ("c", 0, 10, 5), ("a", 10, 20, 6)]
         assert [bad["number"] for bad in read(client, "w.rejects")] == [1, 2]
+
+
+def test_a_streaming_pipeline_is_tested_on_fixtures(tmp_path):
+    save_window(tmp_path, step("size: 10s") + ", field_selector: [.members]")
+    given = json.dumps(as_records([(1, "a", 1), (2, "a", 11), (3, "a", 12)]))
+    case = f"cases: [{{name: two, given: {given}, expect: [members: [1], members: [2, 3]]}}]"
+    save(tmp_path, case, "pipeline.test.yaml")
+    pipeline, (case,) = read_cases(tmp_path / "pipeline.test.yaml")
+    assert problems(pipeline, case) == []
 
 
 def test_dates_and_no_groups():
