@@ -7,7 +7,7 @@ from functools import partial
 
 from pyspark import RDD, SparkContext, StorageLevel, cloudpickle
 
-from refold.execution.outcome import POSITION_BITS, Outcome
+from refold.execution.outcome import POSITION_BITS, Outcome, UntracedError
 from refold.execution.run import Run
 from refold.formats.contract import Reader, Split
 from refold.output.outputs import StagedOutput
@@ -110,6 +110,8 @@ class _Driver:
             self.run.accept(outcome)
             if outcome.chunk:
                 self.free_chunk_number = max(self.free_chunk_number, outcome.chunk.number + 1)
+        if breach := report.breach:
+            raise UntracedError(breach.message, breach.origin, breach.chunk)
         for name, staged in report.staged.items():
             take_in(staged, self.outputs[name])
         report.outcomes.clear()

@@ -5,21 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from operator import index, itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
 from refold.errors import RunError
-from refold.execution.outcome import Outcome
 from refold.plugins.processor import WholeStep
 from refold.relational.batches import Numbers
 
 from ._spark_failures import marking_failures
 from ._spark_jobs import Jobs
 from ._spark_parcels import ROW_BITS, Parcel, hash_buckets, range_bounds, range_buckets, sort_keys
-from ._spark_tasks import Inlet, Item, Tasks
+from ._spark_tasks import BucketResult, Inlet, Item, Tasks
 
 _MOST_BUCKETS = 2000
 _SAMPLES_PER_BUCKET = 100
@@ -98,9 +97,9 @@ def _divided(parcels: RDD, buckets_of: Callable[[pa.StructArray], Numbers], coun
     return _shuffled(parcels.flatMap(lambda parcel: parcel.divided(buckets_of(parcel.rows), count)), count)
 
 
-def _sent_back(task_count: int, count: int, result: Parcel | Outcome) -> Iterable[tuple[int, Any]]:
-    """Each partition gets the rows that came from some consecutive tasks."""
-    if isinstance(result, Outcome):
+def _sent_back(task_count: int, count: int, result: BucketResult) -> Iterable[tuple[int, BucketResult]]:
+    """Each partition gets the rows that came from some consecutive tasks, and the first gets all else."""
+    if not isinstance(result, Parcel):
         return [(0, result)]
     return result.divided((result.places >> ROW_BITS) * count // task_count, count)
 

@@ -6,8 +6,8 @@ attempt that Spark reports, and the run's end removes the files of all others.
 
 import io
 import pickle
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing
 from typing import Any, BinaryIO, NamedTuple
 from uuid import uuid4
 
@@ -38,7 +38,7 @@ class StagedPieces(NamedTuple):
 Staged = StagedFiles | StagedPieces
 
 
-class PieceWriter:
+class _PieceWriter:
     def __init__(self, target: Target, attempt: str) -> None:
         self._stream = target.create_staged(attempt, 0)
         self._pieces = StagedPieces(staged_name(attempt, 0), [])
@@ -56,14 +56,46 @@ class PieceWriter:
         self._stream.close()
 
 
-def start_attempt(destination: Destination, staging: Staging) -> StagedOutput | PieceWriter:
+def _start_attempt(destination: Destination, staging: Staging) -> StagedOutput | _PieceWriter:
     target, attempt = staging.target, f"{staging.run}.{uuid4().hex}"
     if not (target.staging / f"{staging.run}.open").stat():
         raise RunError(
             f"cannot write {destination.location}: an executor does not see the run's files there\n"
             "  write to a place that all machines share, such as HDFS"
         )
-    return PieceWriter(target, attempt) if target.single_file else StagedOutput(destination, target, attempt)
+    return _PieceWriter(target, attempt) if target.single_file else StagedOutput(destination, target, attempt)
+
+
+class TaskOutputs:
+    """What one attempt at a task stages. An output that gets no records gets no file."""
+
+    def __init__(self, destinations: Mapping[str, Destination], stagings: Mapping[str, Staging]) -> None:
+        self._destinations = destinations
+        self._stagings = stagings
+        self._attempts: dict[str, StagedOutput | _PieceWriter] = {}
+        self._cleanup = ExitStack()
+
+    def write(self, encoded: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns what has no staging folder, such as records for a named pipe: those go by the driver."""
+        for node_id, parts in encoded.items():
+            if parts and node_id in self._stagings:
+                with self._destinations[node_id].location.explaining("write"):
+                    if node_id not in self._attempts:
+                        attempt = _start_attempt(self._destinations[node_id], self._stagings[node_id])
+                        self._cleanup.callback(attempt.close)
+                        self._attempts[node_id] = attempt
+                    self._attempts[node_id].write(parts)
+        return {node_id: parts for node_id, parts in encoded.items() if node_id not in self._stagings}
+
+    def hand_over(self) -> dict[str, Staged]:
+        staged = {}
+        for node_id, attempt in self._attempts.items():
+            with self._destinations[node_id].location.explaining("write"):
+                staged[node_id] = attempt.hand_over()
+        return staged
+
+    def close(self) -> None:
+        self._cleanup.close()
 
 
 def take_in(staged: Staged, output: StagedOutput) -> None:

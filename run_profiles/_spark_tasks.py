@@ -6,19 +6,19 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyspark import Broadcast, SparkFiles
 
 from refold.errors import RunError
-from refold.execution.outcome import Outcome
+from refold.execution.outcome import ChunkRead, Outcome, UntracedError
 from refold.execution.stage import Stage, Work, blamed_on
 from refold.formats.contract import Split
 from refold.plugins.processor import Records, Spool, WholeStep, Workspace
@@ -30,7 +30,7 @@ from refold.schemas.nesting import record_batch
 
 from ._spark_failures import marking_failures
 from ._spark_parcels import Parcel, in_order_of_places
-from ._spark_staging import Staged, Staging, start_attempt
+from ._spark_staging import Staged, Staging, TaskOutputs
 
 Inlet = tuple[str, int]  # a whole step's node id, and which of its inputs
 
@@ -42,15 +42,26 @@ class Reading(NamedTuple):
     chunk_numbers: range
 
 
+class Breach(NamedTuple):
+    """An `UntracedError` as a value: the driver can trace it only after the outcomes before it."""
+
+    message: str
+    origin: int
+    chunk: ChunkRead | None = None
+    place: int = 0  # tells which of several buckets has the first
+
+
 @dataclass
 class TaskReport:
     outcomes: list[Outcome] = field(default_factory=list)  # without the records that were staged or prepared
     staged: dict[str, Staged] = field(default_factory=dict)
     rows: Counter[Inlet] = field(default_factory=Counter)
     nbytes: Counter[Inlet] = field(default_factory=Counter)
+    breach: Breach | None = None
 
 
 Item = tuple[Inlet, Parcel] | tuple[None, TaskReport]
+BucketResult = Parcel | Outcome | Breach
 
 
 @lru_cache(maxsize=1)
@@ -110,26 +121,34 @@ class Tasks:
             spent = Outcome()
             yield from self._process(self._run_step(spools, workspace, spent), spent)
 
-    def run_bucket(self, parcels: Iterable[Parcel]) -> Iterator[Parcel | Outcome]:
+    def run_bucket(self, parcels: Iterable[Parcel]) -> Iterator[BucketResult]:
         """The step alone, for one bucket of keys, and last its time. Results keep their first row's place."""
         with self._workspace() as workspace, TemporaryFile(dir=workspace.folder) as file:
             ledger = _Ledger(file)
             spools, spent = self._spooled(parcels, workspace, ledger.numbered), Outcome()
-            for batch, numbers in self._run_step(spools, workspace, spent) if ledger.rows else ():
-                origins, places = ledger.look_up(numbers)
-                yield Parcel.of(0, Records(batch, origins), places)
+            try:
+                for batch, numbers in self._run_step(spools, workspace, spent) if ledger.rows else ():
+                    origins, places = ledger.look_up(numbers)
+                    yield Parcel.of(0, Records(batch, origins), places)
+            except UntracedError as error:
+                (origin,), (place,) = ledger.look_up(np.array([error.origin]))
+                yield Breach(str(error), int(origin), place=int(place))
             yield spent
 
-    def merge_buckets(self, results: Iterable[Parcel | Outcome]) -> Iterator[Item]:
+    def merge_buckets(self, results: Iterable[BucketResult]) -> Iterator[Item]:
         """The rest of the stage, for a range of places out of every bucket's results."""
-        spent = Outcome()
+        spent, breaches = Outcome(), list[Breach]()
 
         def parcels() -> Iterator[Parcel]:
             for result in results:
                 if isinstance(result, Parcel):
                     yield result
+                elif isinstance(result, Breach):
+                    breaches.append(result)
                 else:
                     spent.counts[self.head].add(result.counts[self.head])
+            if first := min(breaches, key=lambda breach: breach.place, default=None):
+                raise UntracedError(first.message, first.origin, None)
 
         with self._workspace() as workspace:
             in_order = in_order_of_places(parcels(), workspace.folder)
@@ -182,8 +201,8 @@ class Tasks:
     def _finish(self, outcomes: Iterable[Outcome]) -> Iterator[Item]:
         """Stages what is encoded and passes on what is prepared, in places that start at 0."""
         work, report = self._stage.work, TaskReport()
-        with closing(_Outputs(work, self.stagings)) as outputs:
-            for outcome in outcomes:
+        with closing(TaskOutputs(work.plan.destinations, self.stagings)) as outputs:
+            for outcome in _until_breach(outcomes, report):
                 report.outcomes.append(replace(outcome, encoded=outputs.write(outcome.encoded), prepared={}))
                 for inlet, records in outcome.prepared.items():
                     if len(records.origins) and not step_is_full(work, report.rows, *inlet):
@@ -199,35 +218,11 @@ class Tasks:
         _freeze_imports(len(sys.modules))
 
 
-class _Outputs:
-    """What one attempt at a task stages. An output that gets no records gets no file."""
-
-    def __init__(self, work: Work, stagings: Mapping[str, Staging]) -> None:
-        self._destinations = work.plan.destinations
-        self._stagings = stagings
-        self._attempts: dict[str, Any] = {}
-        self._cleanup = ExitStack()
-
-    def write(self, encoded: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns what has no staging folder, such as records for a named pipe: those go by the driver."""
-        for node_id, parts in encoded.items():
-            if parts and node_id in self._stagings:
-                with self._destinations[node_id].location.explaining("write"):
-                    if node_id not in self._attempts:
-                        attempt = start_attempt(self._destinations[node_id], self._stagings[node_id])
-                        self._attempts[node_id] = self._cleanup.enter_context(closing(attempt))
-                    self._attempts[node_id].write(parts)
-        return {node_id: parts for node_id, parts in encoded.items() if node_id not in self._stagings}
-
-    def hand_over(self) -> dict[str, Staged]:
-        staged = {}
-        for node_id, attempt in self._attempts.items():
-            with self._destinations[node_id].location.explaining("write"):
-                staged[node_id] = attempt.hand_over()
-        return staged
-
-    def close(self) -> None:
-        self._cleanup.close()
+def _until_breach(outcomes: Iterable[Outcome], report: TaskReport) -> Iterator[Outcome]:
+    try:
+        yield from outcomes
+    except UntracedError as error:
+        report.breach = Breach(str(error), error.origin, error.chunk)
 
 
 class _Ledger:

@@ -146,7 +146,7 @@ def test_a_bucket_that_outgrows_the_memory_spills(project):
 
 def test_rejects_name_their_true_file_and_line_also_after_a_shuffle(project):
     for name in ("a.jsonl", "b.jsonl"):
-        rows = [{"id": f"{name}{n}", "n": "x" if n % 150 == 149 else str(n)} for n in range(300)]
+        rows = [{"id": f"{name}{n}", "n": "x" if n % 150 == 149 else str(n % 950)} for n in range(300)]
         project.write(name, [*rows[:280], "", "{broken", *rows[280:]])
     project.define(
         """
@@ -235,7 +235,7 @@ def test_a_limit_leaves_the_later_splits_unread(project):
     assert json_lines(project.folder / "spark/all.jsonl") == events(1000)[:20]
 
 
-@pytest.mark.parametrize("step", ["update: {.n: long(.)}", "expect: {unique: .n}"])
+@pytest.mark.parametrize("step", ["update: {.n: long(.)}", "expect: {unique: .n}", "expect: length(.n) < 4"])
 def test_a_failure_reads_as_it_does_locally_and_leaves_nothing(project, step):
     project.write("rows.jsonl", [{"n": 'é "x"' if n in (700, 900) else str(n)} for n in range(1000)])
     project.define(f"from: rows.jsonl\nsteps:\n- {step}\nto: ${{out}}/all.jsonl", split_size="8KB")
