@@ -7,12 +7,13 @@ import typer
 from refold.cli.options import ProfileName
 from refold.errors import mistake
 
+Folder = Annotated[
+    Path, typer.Argument(metavar="DIR", help="The folder with the pipelines.", exists=True, file_okay=False)
+]
+
 
 def serve(
-    folder: Annotated[
-        Path,
-        typer.Argument(metavar="DIR", help="The folder with the pipelines.", exists=True, file_okay=False),
-    ] = Path(),
+    folder: Folder = Path(),
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 8080,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     allow_host: Annotated[

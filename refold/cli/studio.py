@@ -4,14 +4,11 @@ from typing import Annotated
 import typer
 
 from refold.cli.options import ProfileName
-from refold.cli.serve import require_server_extra
+from refold.cli.serve import Folder, require_server_extra
 
 
 def studio(
-    folder: Annotated[
-        Path,
-        typer.Argument(metavar="DIR", help="The folder with the pipelines.", exists=True, file_okay=False),
-    ] = Path(),
+    folder: Folder = Path(),
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 0,
     profile: ProfileName = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,

@@ -43,7 +43,7 @@ def create_studio(folder: Path, token: str, profile: str | None = None, hosts: I
     app.add_middleware(_SameOrigin)
 
     def link_has_token(connection: HTTPConnection) -> bool:
-        """A browser can put no header on a link. There is no cookie, which other local ports would be sent."""
+        """A browser can put no header on a link. A cookie would also go to other local ports."""
         is_page = connection.scope["path"] == "/" or connection.scope["path"].startswith(_REPORTS)
         return is_page and bool(state.access.is_token(connection.query_params.get("token", "")))
 

@@ -10,9 +10,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from refold.errors import Keys, mistake
 from refold.pipeline.model import MAIN_FLOW
-from refold.plugins.component import one_or_list
-from refold.studio.catalog import processor
 from refold.studio.outline import FLOW_KEYS, Box, Outline, as_list, flows_of
+from refold.studio.short_forms import shortest_form
 from refold.studio.wire import from_wire
 
 Data = dict[str, Any]
@@ -191,25 +190,7 @@ Edit = Annotated[
 
 
 def _configure(data: Data, box: Box, settings: Data) -> None:
-    """Writes the shortest form that says it, unless the file already has a longer one."""
-    model = processor(box.kind) if box.role == "step" else None
-    fields = {field.alias or name: field for name, field in (model.model_fields if model else {}).items()}
-    value: Any = dict(settings)
-    for key, items in settings.items():
-        validators = [getattr(rule, "func", None) for rule in fields[key].metadata] if key in fields else []
-        may_be_single = one_or_list in validators or (box.role == "source" and key == "path")
-        is_single = isinstance(items, list) and len(items) == 1 and isinstance(items[0], str)
-        if may_be_single and is_single and not isinstance(box.settings.get(key), list):
-            value[key] = items[0]
-    shorthand = model.shorthand if model else "path"
-    if model and model.only_shorthand:
-        value = value.get(shorthand, {})
-    elif (
-        value.keys() == {shorthand}
-        and not isinstance(value[shorthand], dict)
-        and (box.shorthand or not box.value)
-    ):
-        value = value[shorthand]
+    value = shortest_form(box, settings)
     if box.role == "source":
         _put(_flow(data, box.flow), "from", value)
     else:
@@ -223,8 +204,7 @@ def _box_of(data: Data, step: Any) -> Box:
 def _insert(data: Data, after: Box, step: Any) -> str:
     flow = _flow(data, after.flow)
     steps = as_list(flow.get("steps"))
-    index = {"source": 0, "destination": len(steps)}.get(after.role)
-    index = int(after.at[-1]) + 1 if index is None else index
+    index = int(after.at[-1]) + 1 if after.role == "step" else 0 if after.role == "source" else len(steps)
     steps.insert(index, step)
     _put(flow, "steps", steps)
     return f"{after.flow}.{index + 1}"

@@ -37,7 +37,7 @@ def tree(value: Any) -> Tree:
 def paired_records(
     before: pa.Table, after: pa.Table, made_from: Sequence[int], most: int = SHOWN_RECORDS
 ) -> list[Tree]:
-    """The first records that left a step beside those they came from, and in between those that it left out."""
+    """The first records after a step beside those they came from, and between them those left out."""
     pairs: list[tuple[int | None, int | None]] = [
         (origin if origin >= 0 else None, row) for row, origin in enumerate(made_from[:most])
     ]

@@ -1,4 +1,4 @@
-"""Settings on their way to and from the page. A mapping travels as pairs, as JavaScript reorders keys like `1`."""
+"""Settings to and from the page. A mapping travels as pairs, as JavaScript would reorder keys like `1`."""
 
 from typing import Any
 

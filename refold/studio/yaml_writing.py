@@ -49,19 +49,17 @@ def key_text(key: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _scalar(text: str) -> str:
-    literal = f"|{'' if text.endswith(chr(10)) else '-'}\n{text.removesuffix(chr(10))}".replace("\n", "\n  ")
+    header = "|" if text.endswith("\n") else "|-"
+    literal = "\n  ".join([header, *text.removesuffix("\n").split("\n")])
     forms = [literal, *_spellings(text)] if "\n" in text else _spellings(text)
     return next(form for form in forms if _reads_as(f"k: {form}\n", {"k": text}))
 
 
 def _spellings(text: str) -> list[str]:
-    escaped = (
-        json.dumps(text, ensure_ascii=False),
-        '"' + text.encode("unicode_escape").decode().replace('"', '\\"') + '"',
-    )
-    return (
-        [text, "'" + text.replace("'", "''") + "'", *escaped] if text and text.isprintable() else [*escaped]
-    )
+    """From the most readable to one that can hold anything."""
+    escaped = '"' + text.encode("unicode_escape").decode().replace('"', '\\"') + '"'
+    readable = [text, "'" + text.replace("'", "''") + "'"] if text and text.isprintable() else []
+    return [*readable, json.dumps(text, ensure_ascii=False), escaped]
 
 
 def _reads_as(text: str, wanted: Any) -> bool:

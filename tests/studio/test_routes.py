@@ -177,8 +177,8 @@ def test_any_text_gives_a_view_with_its_mistakes(client, text):
 
 def test_a_run_takes_parameters_and_shows_its_rejects(client, folder):
     (folder / "b.jsonl").write_text('{"id": "1"}\n{"id": "x"}\n')
-    text = "parameters: {in: a}\nrejects: bad.jsonl.gz\nfrom: ${in}.jsonl\nsteps: [update: {.id: long(.)}]\nto: o.jsonl"
-    (folder / "p.yaml").write_text(text)
+    flow = "from: ${in}.jsonl\nsteps: [update: {.id: long(.)}]\nto: o.jsonl"
+    (folder / "p.yaml").write_text("parameters: {in: a}\nrejects: bad.jsonl.gz\n" + flow)
     run = client.post("runs", json={"file": "p.yaml", "parameters": {"in": "b"}}).json()
     while not run["ended"]:
         run = client.get(f"runs/{run['id']}").json()

@@ -31,7 +31,10 @@ async function route() {
 
 addEventListener("hashchange", route);
 addEventListener("beforeunload", (event) => session?.isChanged && event.preventDefault());
-addEventListener("unhandledrejection", ({ reason }) => showError(reason));
+addEventListener("unhandledrejection", (event) => {
+  showError(event.reason);
+  if (event.reason.status < 500) event.preventDefault(); // a refusal is for the user, not for the console
+});
 // A file that is dropped beside its target must not replace the page.
 for (const name of ["dragover", "drop"]) {
   addEventListener(name, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
