@@ -19,7 +19,7 @@ from avpath.selection import Scope, Selection, Test, some_item, typed
 from avpath.strands import Frame, Strand
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_GIVE_A_TYPE = "declare the parameter's `type`, such as long or boolean"
+_GIVE_A_TYPE = "declare the parameter's `type`, or cast it with long(...) or boolean(...)"
 
 
 def truth(selection: Selection, scope: Scope) -> Test:
