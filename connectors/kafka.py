@@ -118,8 +118,9 @@ class _Client:
     def explaining(self) -> Iterator[None]:
         try:
             yield
-        except KafkaException as error:
-            raise RunError(f"Kafka at {', '.join(self.kafka.servers)}: {error.args[0].str()}") from error
+        except (KafkaException, BufferError) as error:
+            cause = error.args[0].str() if isinstance(error.args[0], KafkaError) else error
+            raise RunError(f"Kafka at {', '.join(self.kafka.servers)}: {cause}") from error
 
     def _create(self, topic: str) -> None:
         admin = AdminClient(self.settings({}))

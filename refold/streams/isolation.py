@@ -5,18 +5,17 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from avpath.errors import BadValuesError, PathError
-from refold.errors import RunError
+from avpath.errors import BadValuesError
 from refold.plugins.processor import Rows, RowStep
-
-_FAILURES = (RunError, PathError, pa.ArrowInvalid, pa.ArrowCapacityError)
 
 
 def isolating(step: RowStep) -> RowStep:
     def apply(batch: pa.RecordBatch) -> pa.RecordBatch | Rows:
         try:
             return step.apply(batch)
-        except _FAILURES:
+        except (BadValuesError, MemoryError, OSError):
+            raise
+        except Exception:
             if not (reasons := dict(_culprits(step, batch, 0))):
                 raise
         raise BadValuesError(list(reasons), list(reasons.values()))
@@ -30,9 +29,11 @@ def _culprits(step: RowStep, batch: pa.RecordBatch, first: int) -> Iterator[tupl
         step.apply(batch)
     except BadValuesError as error:
         yield from zip((first + row for row in error.rows), error.reasons, strict=True)
-    except _FAILURES as error:
+    except (MemoryError, OSError):  # no record is to blame, so the micro-batch is tried again
+        raise
+    except Exception as error:
         if half := batch.num_rows // 2:
             yield from _culprits(step, batch.slice(0, half), first)
             yield from _culprits(step, batch.slice(half), first + half)
         elif batch.num_rows:
-            yield first, str(error)
+            yield first, str(error) or type(error).__name__
