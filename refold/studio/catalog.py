@@ -1,6 +1,7 @@
 """The components on offer, each with the JSON Schema that its form is made from."""
 
 import inspect
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -11,6 +12,7 @@ from refold.formats.endings import FORMATS, input_format, output_format
 from refold.output.destination import Layout
 from refold.pipeline.model import PipelineFile, Source, Target
 from refold.pipeline.parameters import Variable
+from refold.pipeline.yaml_text import parse_document
 from refold.plugins import registry
 from refold.plugins.processor import Processor
 from refold.storage.parameters import DateParameter, PatternParameter
@@ -96,6 +98,14 @@ def _step(kind: str, model: type[Processor], group: str) -> dict[str, Any]:
         "summary": paragraphs[0],
         "details": paragraphs[1:],
         "example": model.example.strip(),
-        "shorthand": model.shorthand,
+        "essentials": _keys_in_example(kind, model),
         "schema": form_schema(model),
     }
+
+
+def _keys_in_example(kind: str, model: type[Processor]) -> list[str]:
+    """What a step's author chose to show is what its users need first."""
+    with suppress(PipelineError, KeyError, TypeError):
+        value = parse_document(model.example, "").data[kind]
+        return [model.shorthand or ""] if model.is_short_form(value) else list(value)
+    return []

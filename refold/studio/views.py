@@ -139,8 +139,8 @@ def _result_types(draft: Draft, box: Box, before: pa.Schema) -> Iterator[tuple[l
                 (".", "$")
             ):  # the value is not read against the record
                 label = _type_of(key, after, values, of_each=True)
-            else:
-                label = _type_of(text, before, values) or _type_of(f".{key}", after, values)
+            elif not (label := _type_of(text, before, values)) and isinstance(key, str):
+                label = _type_of(f".{key}", after, values)  # an aggregate is no expression, but names a field
             if label:
                 yield [setting, key], label
 

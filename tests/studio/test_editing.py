@@ -131,10 +131,14 @@ def test_every_step_has_a_form_and_so_has_a_plugin(studio, opened):
         ).to_be_visible()
     studio.add("Thin", after="main.from")
     studio.fill("By", ".id")
-    expect(studio.field("One in")).to_be_hidden()
-    studio.settings.get_by_text("Advanced").click()
     studio.fill("One in", "2")
     expect(studio.results).to_contain_text("2 → 1 record")
+    studio.add("Limit", after="main.from")
+    studio.fill("Rows", "5")
+    expect(studio.field("Skip")).to_be_hidden()
+    studio.settings.get_by_text("Advanced").click()
+    studio.fill("Skip", "2")
+    expect(studio.results).to_contain_text("2 → 0 records")
 
 
 def test_a_run_with_a_profile_parameters_rejects_a_report_and_its_script(studio, opened, tmp_path):

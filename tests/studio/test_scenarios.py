@@ -99,7 +99,6 @@ def test_flight_alerts(studio, tmp_path):
     def join_on(key, prefix):
         studio.choose("How", "left")
         studio.rows(("Key of this flow", "Key of the other flow"), (key, ".value"))
-        studio.settings.get_by_text("Advanced").click()
         studio.fill("Prefix", prefix)
 
     copy_data("flight_alerts", "*.csv", tmp_path)

@@ -16,9 +16,10 @@ export function setting(title, description, control) {
 }
 
 /** The essential settings of a model, and the others behind "Advanced". */
-export function modelForm(schema, values, place, onChange) {
+export function modelForm({ schema, essentials }, values, place, onChange) {
   const keys = Object.keys(schema.properties ?? {});
-  const isEssential = (key) => schema.required?.includes(key) || isCentral(schema.properties[key]);
+  const isEssential = (key) =>
+    [...essentials, ...(schema.required ?? [])].includes(key) || isCentral(schema.properties[key]);
   const fields = (wanted) => settings(schema.properties, wanted, values, place, onChange);
   const others = keys.filter((key) => !isEssential(key));
   return [

@@ -128,7 +128,7 @@ function nodeParts(session) {
 
 function stepForm(step, values, place, changed) {
   if (step.kind === "field_selector") return selectorEditor(values, place, changed);
-  const form = modelForm(step.schema, values, place, changed);
+  const form = modelForm(step, values, place, changed);
   const canRoute = step.kind === "filter" && !values.has("otherwise");
   const route = () => place.session.edit({ do: "route", node: place.session.node.id });
   return [

@@ -28,10 +28,11 @@ export function textSlot(schema, value, place, onChange) {
     oninput: () => onChange(input.value),
   });
   input.value = value ?? "";
-  if (format?.startsWith("avpath")) offerCompletions(input, place);
+  const isAvpath = format?.startsWith("avpath");
+  if (isAvpath) offerCompletions(input, place);
   const [type, problem] = [h("span.type.result"), h(".problem")];
   const element = h(".slot", { class: place.isKey && "key" }, input, type, problem);
-  slots.set(element, { place, input, type, problem });
+  slots.set(element, { place, input, type, problem, isAvpath });
   return element;
 }
 
@@ -39,10 +40,7 @@ export function textSlot(schema, value, place, onChange) {
 export function annotate(form, mistakes, types) {
   const all = [...form.querySelectorAll(".slot")].map((element) => slots.get(element));
   for (const slot of all) {
-    const type =
-      !slot.place.isKey &&
-      slot.input.matches(".code") &&
-      types.find(([at]) => isSamePlace(at, slot.place.at()));
+    const type = !slot.place.isKey && slot.isAvpath && types.find(([at]) => isSamePlace(at, slot.place.at()));
     show(slot.type, type?.[1]).title = type?.[1] ?? "";
     showMistake(slot, slot.place.ownMistake?.());
   }
