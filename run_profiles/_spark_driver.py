@@ -108,10 +108,10 @@ class _Driver:
     def _take(self, report: TaskReport) -> None:
         for outcome in report.outcomes:
             self.run.accept(outcome)
-            if outcome.chunk:
-                self.free_chunk_number = max(self.free_chunk_number, outcome.chunk.number + 1)
+            for chunk in outcome.chunks:
+                self.free_chunk_number = max(self.free_chunk_number, chunk.number + 1)
         if breach := report.breach:
-            raise UntracedError(breach.message, breach.origin, breach.chunk)
+            raise UntracedError(breach.message, breach.origin, breach.chunks)
         for name, staged in report.staged.items():
             take_in(staged, self.outputs[name])
         report.outcomes.clear()

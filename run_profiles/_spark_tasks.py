@@ -47,7 +47,7 @@ class Breach(NamedTuple):
 
     message: str
     origin: int
-    chunk: ChunkRead | None = None
+    chunks: Sequence[ChunkRead] = ()
     place: int = 0  # tells which of several buckets has the first
 
 
@@ -103,12 +103,8 @@ class Tasks:
 
     def read(self, readings: Iterable[Reading]) -> Iterator[Item]:
         def outcomes() -> Iterator[Outcome]:
-            reader = stage.plan.sources[self.head].reader
             for reading in shares:
-                numbers = iter(reading.chunk_numbers)
-                for index, split in reading.splits:
-                    for chunk in reader.chunks(split):
-                        yield stage.read(next(numbers), index, chunk)
+                yield from map(stage.read, stage.loads(reading.splits, iter(reading.chunk_numbers)))
 
         with marking_failures():
             stage, shares = self._stage, list(readings)
@@ -222,7 +218,7 @@ def _until_breach(outcomes: Iterable[Outcome], report: TaskReport) -> Iterator[O
     try:
         yield from outcomes
     except UntracedError as error:
-        report.breach = Breach(str(error), error.origin, error.chunk)
+        report.breach = Breach(str(error), error.origin, error.chunks)
 
 
 class _Ledger:

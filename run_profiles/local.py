@@ -80,10 +80,8 @@ class _Execution:
             spool.discard()
 
     def _read_tasks(self, stage: Stage) -> Iterator[Callable[[], Outcome]]:
-        reader = self.plan.sources[stage.head].reader
-        for index, file in enumerate(reader.files):
-            for chunk in reader.chunks(Split(file)):
-                yield partial(stage.read, next(self.chunk_numbers), index, chunk)
+        splits = enumerate(map(Split, self.plan.sources[stage.head].reader.files))
+        return (partial(stage.read, load) for load in stage.loads(splits, self.chunk_numbers))
 
     def _whole_step_tasks(self, stage: Stage) -> Iterator[Callable[[], Outcome]]:
         for spool in self.spools[stage.head]:

@@ -32,7 +32,7 @@ class SparkEngine(Engine):
 
     def execute(self, run: Run) -> None:
         if not find_spec("pyspark"):
-            raise RunError("the spark engine needs pyspark\n  install it with: pip install 'refold[spark]'")
+            raise RunError("the spark engine needs pyspark: install refold with its `spark` extra")
         from ._spark_driver import execute
 
         execute(self, run)

@@ -14,15 +14,17 @@ from refold.execution.report import Report, report_of
 from refold.execution.run import Progress, Run
 from refold.execution.stage import Work
 from refold.formats.contract import SchemaMisfitError
+from refold.formats.endings import compression_of, format_of
 from refold.output.transaction import Transaction, check_destinations
 from refold.planning.plan import Plan
 from refold.planning.pushdown import narrowed
 from refold.plugins.processor import Records
+from refold.storage.location import File
 
 Result = TypeVar("Result")
 
 # Below this, loading the compiled kernels takes longer than they save.
-_FAST_LANE_BYTES = 2 << 20
+_FAST_LANE_BYTES = 3 << 20
 
 
 def verified(plan: Plan) -> Plan:
@@ -128,8 +130,16 @@ def _with_final_schema(plan: Plan, attempt: Callable[[Plan], Result]) -> Result:
 
 
 def _work(plan: Plan, taps: Collection[str], keeps_rejects: bool) -> Work:
-    fast = sum(file.size for file in plan.files) >= _FAST_LANE_BYTES
+    fast = sum(map(_decoded_size, plan.files)) >= _FAST_LANE_BYTES
     return Work(narrowed(plan, taps), taps, fast, keeps_rejects)
+
+
+def _decoded_size(file: File) -> int:
+    """A guess, in bytes of JSON."""
+    name = file.location.name
+    return file.size * (
+        4 if format_of(name) in ("avro", "parquet") else 1 if compression_of(name) == "none" else 8
+    )
 
 
 def _rejects_writer(plan: Plan, transaction: Transaction) -> Callable[[Sequence[BadRecord]], None] | None:

@@ -1,6 +1,7 @@
 """What comes of one batch after it has passed through a stage."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,12 +29,12 @@ class Reject(NamedTuple):
 
 
 class UntracedError(RunError):
-    """A failure at the record of that `origin`, which may lie in a `chunk` that is not yet accepted."""
+    """A failure at the record of that `origin`, which may lie in `chunks` that are not yet accepted."""
 
-    def __init__(self, message: str, origin: int = 0, chunk: ChunkRead | None = None) -> None:
+    def __init__(self, message: str, origin: int = 0, chunks: Sequence[ChunkRead] = ()) -> None:
         super().__init__(message)
         self.origin = origin
-        self.chunk = chunk
+        self.chunks = chunks
 
 
 @dataclass
@@ -56,7 +57,7 @@ class Counts:
 class Outcome:
     """Keyed by node id. It can be pickled."""
 
-    chunk: ChunkRead | None = None
+    chunks: list[ChunkRead] = field(default_factory=list)
     encoded: dict[str, Any] = field(default_factory=dict)  # for destinations
     prepared: dict[tuple[str, int], Records] = field(default_factory=dict)  # for each input of a whole step
     tapped: dict[str, Records] = field(default_factory=dict)

@@ -51,17 +51,17 @@ class Run:
         try:
             self.work.plan.graph.profile.engine.execute(self)
         except UntracedError as error:
-            if error.chunk:
-                self._origins.add(error.chunk)
+            for chunk in error.chunks:
+                self._origins.add(chunk)
             raise RunError(
                 self._origins.trace(Reject(error.origin, "", "", "")).place + str(error)
             ) from error
 
     def accept(self, outcome: Outcome) -> None:
         """Takes all of an outcome but `prepared`, which the engine keeps for the whole steps."""
-        if outcome.chunk:
-            self._origins.add(outcome.chunk)
-            self._bytes_read += outcome.chunk.size
+        for chunk in outcome.chunks:
+            self._origins.add(chunk)
+            self._bytes_read += chunk.size
         if outcome.rejects:
             in_order = sorted(outcome.rejects, key=lambda reject: reject.origin)
             if self._on_bad_records is None:

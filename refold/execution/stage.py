@@ -2,11 +2,11 @@
 
 import json
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow as pa
 from avpath.errors import BadValuesError, PathError
 from refold.errors import RunError
 from refold.execution.outcome import POSITION_BITS, ChunkRead, Outcome, Reject, UntracedError
-from refold.formats.contract import Decoded
+from refold.formats.contract import Decoded, Split
 from refold.formats.memory import json_lines
 from refold.planning.graph import Node, RoutedNode, StepNode
 from refold.planning.plan import Plan
@@ -22,6 +22,15 @@ from refold.plugins.processor import BreachError, Records, Rows, RowStep, WholeS
 
 Result = TypeVar("Result")
 Steps = Mapping[str, RowStep | WholeStep]
+
+_LOAD_BYTES = 4 << 20
+_LOAD_CHUNKS = 32
+
+
+class Undecoded(NamedTuple):
+    number: int  # unique in the run
+    file_index: int
+    chunk: Any
 
 
 @dataclass(frozen=True)
@@ -62,20 +71,34 @@ class Stage:
         self.head = head
         self._steps_for = lru_cache(maxsize=64)(self._bind_to_file)
 
-    def read(self, number: int, file_index: int, chunk: Any) -> Outcome:
-        """Decodes and processes one chunk of a source."""
-        started = time.perf_counter()
-        decoded = self._decode(chunk)
-        outcome = Outcome(ChunkRead(number, self.head, file_index, decoded.span, decoded.unit, decoded.size))
-        first = number << POSITION_BITS
-        for bad in decoded.unreadable:
-            outcome.rejects.append(Reject(first + bad.position, "read", bad.reason, json.dumps(bad.text)))
-        outcome.counts[self.head].rejected = len(decoded.unreadable)
+    def loads(self, splits: Iterable[tuple[int, Split]], numbers: Iterator[int]) -> Iterator[list[Undecoded]]:
+        """The chunks of a source's splits, for `read`. Those of small files go together, as one batch."""
+        reader = self.plan.sources[self.head].reader
+        load: list[Undecoded] = []
+        size = 0
+        for file_index, split in splits:
+            if load and reader.files[load[0].file_index].parameters != split.file.parameters:
+                yield load
+                load, size = [], 0
+            for chunk in reader.chunks(split):
+                load.append(Undecoded(next(numbers), file_index, chunk))
+                size += split.file.size
+                if size >= _LOAD_BYTES or len(load) == _LOAD_CHUNKS:
+                    yield load
+                    load, size = [], 0
+        if load:
+            yield load
+
+    def read(self, load: Sequence[Undecoded]) -> Outcome:
+        """Decodes and processes chunks of a source."""
+        started, outcome = time.perf_counter(), Outcome()
+        parts = [self._decoded(undecoded, outcome) for undecoded in load]
+        batches, origins = zip(*parts, strict=True)
+        records = Records(pa.concat_batches(batches), np.concatenate(origins)) if parts[1:] else parts[0]
         outcome.counts[self.head].seconds = time.perf_counter() - started
-        positions = np.arange(decoded.batch.num_rows) if decoded.positions is None else decoded.positions
-        parameters = self.plan.sources[self.head].reader.files[file_index].parameters
+        parameters = self.plan.sources[self.head].reader.files[load[0].file_index].parameters
         steps = self._steps_for(tuple(parameters.items())) if parameters else self.plan.steps
-        _Passage(self.work, steps, outcome).leave(self.head, Records(decoded.batch, positions + first))
+        _Passage(self.work, steps, outcome).leave(self.head, records)
         return outcome
 
     def process(self, records: Records) -> Outcome:
@@ -83,6 +106,19 @@ class Stage:
         outcome = Outcome()
         _Passage(self.work, self.plan.steps, outcome).leave(self.head, records)
         return outcome
+
+    def _decoded(self, undecoded: Undecoded, outcome: Outcome) -> Records:
+        number, file_index, chunk = undecoded
+        decoded = self._decode(chunk)
+        outcome.chunks.append(
+            ChunkRead(number, self.head, file_index, decoded.span, decoded.unit, decoded.size)
+        )
+        first = number << POSITION_BITS
+        for bad in decoded.unreadable:
+            outcome.rejects.append(Reject(first + bad.position, "read", bad.reason, json.dumps(bad.text)))
+        outcome.counts[self.head].rejected += len(decoded.unreadable)
+        positions = np.arange(decoded.batch.num_rows) if decoded.positions is None else decoded.positions
+        return Records(decoded.batch, positions + first)
 
     @cached_property
     def _decode(self) -> Callable[[Any], Decoded]:
@@ -151,7 +187,7 @@ class _Passage:
         started = time.perf_counter()
         while True:
             try:
-                with blamed_on(node, records, self.outcome.chunk):
+                with blamed_on(node, records, self.outcome.chunks):
                     result = action(records.batch)
             except BadValuesError as error:
                 records = self._reject(node, records, error)
@@ -176,12 +212,12 @@ def _only(records: Records, mask: np.ndarray[Any, np.dtype[np.bool_]]) -> Record
 
 
 @contextmanager
-def blamed_on(node: Node, records: Records | None = None, chunk: ChunkRead | None = None) -> Iterator[None]:
+def blamed_on(node: Node, records: Records | None = None, chunks: Sequence[ChunkRead] = ()) -> Iterator[None]:
     """Names the step in a failure that it causes."""
     try:
         yield
     except BreachError as error:
         origin = int(records.origins[error.row]) if records else error.row
-        raise UntracedError(f"{node.title}: {error}", origin, chunk) from error
+        raise UntracedError(f"{node.title}: {error}", origin, chunks) from error
     except (RunError, PathError) as error:
         raise RunError(f"{node.title}: {error}") from error

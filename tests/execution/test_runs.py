@@ -121,3 +121,15 @@ def test_only_the_needed_leaves_are_read(tmp_path):
     read = narrowed(make_plan(graph)).schemas["main.from"]
     assert read.names == ["id", "location", "devices"]
     assert [read.field(name).type.value_type.names for name in read.names[1:]] == [["country"], ["ip"]]
+
+
+def test_a_bad_record_among_many_small_files_names_its_own_file(tmp_path):
+    (tmp_path / "in").mkdir()
+    for number in range(70):
+        (tmp_path / f"in/{number:02}.jsonl").write_text(
+            f'{{"a": "{number}"}}\n{{"a": "{"x" if number == 41 else 0}"}}'
+        )
+    pipeline("in", "{update: {.a: long(.)}}", tmp_path, "rejects: bad.jsonl").run()
+    (reject,) = json_lines(tmp_path / "bad.jsonl")
+    assert (reject["file"], reject["number"]) == (str(tmp_path / "in/41.jsonl"), 2)
+    assert [record["a"] for record in json_lines(tmp_path / "out.jsonl") if record["a"]] == list(range(1, 70))

@@ -78,6 +78,4 @@ def test_no_pyspark(example):
     program = "import sys; sys.modules['pyspark'] = None; from refold.cli.main import main; main()"
     command = [sys.executable, "-c", program, "run", "pipeline.yaml", "--profile", "spark"]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert_fails(
-        result, folder, "the spark engine needs pyspark\n  install it with: pip install 'refold[spark]'"
-    )
+    assert_fails(result, folder, "the spark engine needs pyspark: install refold with its `spark` extra")
