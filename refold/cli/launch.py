@@ -17,7 +17,7 @@ def launch(app: typer.Typer, name: str) -> None:
     # Nothing here does linear algebra, and numpy's idle threads would spin on the cores that decode.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
-    # Start-up makes 200,000 objects that live to the end; collecting among them would cost a tenth of a second.
+    # What start-up makes lives to the end; looking for garbage among it would cost a tenth of a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
