@@ -50,6 +50,9 @@ def test_customers(studio, tmp_path):
         ["long", "string?", "array<record>", "array<string?>"]
     )
 
+    studio.results.locator(".comparison").last.scroll_into_view_if_needed()
+    expect(studio.results.locator(".comparison").last).to_contain_text("identifier12")
+
     studio.add("Destination", after="main.1")
     studio.run()
     expect(page.locator('[data-into="main.to"]')).to_have_text("12")

@@ -1,33 +1,40 @@
 // The three views of a preview: records as trees, as a table, and their fields.
 
-import { emptyState, h } from "./dom.js";
+import { emptyState, h, show } from "./dom.js";
 import { hasMarkBelow, oneLine, recordTree, scalar } from "./trees.js";
 import { counted, number, percent } from "./wording.js";
 
+const FIRST_RECORDS = 6;
 const MOST_COLUMNS = 60;
 const MOST_FIELDS = 500;
 
 export function recordsView({ records, shows, counts }) {
   if (!records.length) return noRecords();
-  if (shows !== "change")
-    return h(
-      ".cards",
-      records.map((pair) => h("article", h("span.index", pair.number), recordTree(pair.after))),
-    );
+  const card = (pair, place) =>
+    whenSeen(h("article"), place, () => [h("span.index", pair.number), recordTree(pair.after)]);
+  if (shows !== "change") return h(".cards", records.map(card));
   const side = (record, otherwise) => (record ? recordTree(record) : h("span.absent", otherwise));
-  const row = ({ number: index, before, after }) =>
-    h(
-      ".comparison",
-      { class: !after && "left-out" },
+  const row = ({ number: index, before, after }, place) =>
+    whenSeen(h(".comparison", { class: !after && "left-out" }), place, () => [
       h("span.index", index),
       h(".before", side(before, "A new record")),
       h(".after", side(after, "Left out")),
-    );
+    ]);
   const heading = (title, count) => h("div", h("b", title), counted(count, "record"));
   return [
     h(".comparison.heading", h("span"), heading("Before", counts[0]), heading("After", counts[1])),
     records.map(row),
   ];
+}
+
+/** Builds a later record only when it comes near the screen: every keystroke redraws them all. */
+function whenSeen(element, place, content) {
+  if (place < FIRST_RECORDS) return show(element, content());
+  element.classList.add("later");
+  element.addEventListener("contentvisibilityautostatechange", (event) => {
+    if (!event.skipped && !element.firstChild) show(element, content());
+  });
+  return element;
 }
 
 export function tableView({ records, fields, statistics }) {
