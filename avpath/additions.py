@@ -49,7 +49,7 @@ def compile_add(
         added = value.field if not all(strand.partial for strand in parts) else or_null(value.field)
         added = types.with_details(added.with_name(name.name), {}, types.FIELD_DETAILS)
         kind = pa.struct([*stored.type, added])
-        records[place] = types.without_default(stored.with_type(kind))
+        records[place] = types.retyped(stored, kind)
         planners.append(_appender(place, parts, value, kind, from_root))
     return targets.edit(planners, rewrite.retyped(scope.record, records))
 

@@ -88,9 +88,9 @@ def _plan(sign: str, left: pa.DataType, right: pa.DataType) -> tuple[pa.DataType
         whole, scale = left_whole + right_whole + 1, left_scale + right_scale
     else:
         whole, scale = max(left_whole, right_whole) + 1, max(left_scale, right_scale)
-    if (kind := numbers.decimal_type(whole, scale)) is not None:
+    if (kind := numbers.decimal_with(whole, scale)) is not None:
         return kind, partial(_on_decimals, sign, kind), False
-    kind = pa.decimal256(numbers.MAX_PRECISION, min(scale, numbers.MAX_PRECISION))
+    kind = pa.decimal256(numbers.MAX_DECIMAL_DIGITS, min(scale, numbers.MAX_DECIMAL_DIGITS))
     return kind, partial(_on_long_decimals, sign, kind), True
 
 
@@ -116,7 +116,7 @@ def _on_decimals(sign: str, kind: pa.DataType, left: pa.Array, right: pa.Array) 
 
 def _on_long_decimals(sign: str, kind: pa.DataType, left: pa.Array, right: pa.Array) -> pa.Array:
     """For types whose result could pass the longest decimal, which Arrow refuses whatever the values."""
-    operation = getattr(decimal.Context(prec=2 * numbers.MAX_PRECISION + 1), _KERNELS[sign])
+    operation = getattr(decimal.Context(prec=2 * numbers.MAX_DECIMAL_DIGITS + 1), _KERNELS[sign])
     operands = zip(left.to_pylist(), right.to_pylist(), strict=True)
     return from_python((None if None in pair else operation(*pair) for pair in operands), pa.field("", kind))
 

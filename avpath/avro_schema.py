@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from avpath import types
+from avpath.numbers import MAX_DECIMAL_DIGITS, decimal_type
 
 # Type details of our own. No Avro attribute starts with `$`.
 NULL_AT = "$null"  # where null stands in the union, if not first
@@ -88,8 +89,12 @@ def scalar_type(kind: str, attributes: Mapping[str, Any]) -> pa.DataType:
     logical, size = str(attributes.get("logicalType")), attributes.get("size")
     if logical == "decimal" and kind in ("bytes", "fixed"):
         precision, scale = attributes.get("precision"), attributes.get("scale", 0)
-        if type(precision) is type(scale) is int and 0 <= scale <= precision and 0 < precision <= 76:
-            return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+        if (
+            type(precision) is type(scale) is int
+            and 0 <= scale <= precision
+            and 0 < precision <= MAX_DECIMAL_DIGITS
+        ):
+            return decimal_type(precision, scale)
     if kind != "fixed":
         return MOMENTS.get((kind, logical), PRIMITIVES[kind])
     if type(size) is not int or not 0 < size < 1 << 31:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath.errors import BadValuesError
+from avpath.wording import shown
 
 Indexes = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
@@ -31,11 +32,16 @@ def to_mask(booleans: pa.Array) -> Mask:
 
 
 def from_mask(mask: Mask) -> pa.Array:
-    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, _bitmap(mask)])
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, _packed(mask)])
 
 
-def _bitmap(mask: Mask | None) -> pa.Buffer | None:
-    return None if mask is None else pa.py_buffer(np.packbits(mask, bitorder="little"))
+def bitmap(present: Mask | None) -> pa.Buffer | None:
+    """Arrow's validity buffer, which an array without nulls does not need."""
+    return None if present is None or present.all() else _packed(present)
+
+
+def _packed(mask: Mask) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))
 
 
 def both(first: Mask | None, second: Mask | None) -> Mask | None:
@@ -47,13 +53,13 @@ def both(first: Mask | None, second: Mask | None) -> Mask | None:
 
 def take(array: pa.Array, indexes: Indexes, present: Mask | None = None) -> pa.Array:
     """The values at `indexes`, and null where not `present`."""
-    buffers = [_bitmap(present), pa.py_buffer(np.ascontiguousarray(indexes))]
+    buffers = [bitmap(present), pa.py_buffer(np.ascontiguousarray(indexes))]
     return array.take(pa.Array.from_buffers(pa.from_numpy_dtype(indexes.dtype), len(indexes), buffers))
 
 
 def only_where(array: pa.Array, present: Mask | None) -> pa.Array:
     """`array` with nulls where not `present`."""
-    if present is None:
+    if present is None or present.all():
         return array
     return struct_of(pa.struct([("", array.type)]), [array], len(array), present).flatten()[0]
 
@@ -71,7 +77,8 @@ def scatter(parts: Sequence[tuple[Indexes, pa.Array]], length: int, rest: pa.Arr
     return take(joined, sources, sources >= 0)
 
 
-def _offsets(array: pa.Array) -> Indexes:
+def stored_offsets(array: pa.Array) -> NDArray[np.int32]:
+    """Where each text, bytes, list or map starts, and where the last one ends."""
     if len(array) == 0:  # it may have no buffer
         return np.zeros(1, np.int32)
     return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, array.offset * 4)
@@ -79,14 +86,19 @@ def _offsets(array: pa.Array) -> Indexes:
 
 def spans(array: pa.Array) -> tuple[Indexes, pa.Array]:
     """The offsets, from 0, of an array of lists or maps, and the elements or entries that they span."""
-    offsets = _offsets(array)
+    offsets = stored_offsets(array)
     first, last = int(offsets[0]), int(offsets[-1])
     return offsets - first if first else offsets, array.values[first:last]
 
 
-def text_bytes(strings: pa.Array) -> NDArray[np.uint8]:
-    offsets = _offsets(strings)
-    return np.frombuffer(strings.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+def text_bytes(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """The bytes of all the texts, and the offsets at which each starts, from 0."""
+    offsets = stored_offsets(text)
+    return np.frombuffer(text.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def is_ascii(text: pa.Array) -> bool:
+    return bool(text_bytes(text)[0].max(initial=0) < 0x80)
 
 
 def offsets_of(counts: Indexes) -> Indexes:
@@ -108,14 +120,30 @@ def ranges(starts: Indexes, counts: Indexes) -> tuple[Indexes, Indexes]:
 
 def list_of(kind: pa.DataType, offsets: Indexes, members: pa.Array, present: Mask | None = None) -> pa.Array:
     """Lists of elements, or maps of entries."""
-    buffers = [_bitmap(present), pa.py_buffer(np.ascontiguousarray(offsets, np.int32))]
+    buffers = [bitmap(present), pa.py_buffer(np.ascontiguousarray(offsets, np.int32))]
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[members])
 
 
 def struct_of(
     kind: pa.DataType, children: Sequence[pa.Array], length: int, present: Mask | None = None
 ) -> pa.Array:
-    return pa.Array.from_buffers(kind, length, [_bitmap(present)], children=list(children))
+    return pa.Array.from_buffers(kind, length, [bitmap(present)], children=list(children))
+
+
+def struct_like(kind: pa.DataType, children: Sequence[pa.Array], like: pa.Array) -> pa.Array:
+    """Structs of `children`, as many as `like` has values, and null where those are."""
+    return struct_of(kind, children, len(like), validity(like))
+
+
+def to_batch(records: pa.Array, schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_struct_array(records).replace_schema_metadata(schema.metadata)
+
+
+def record_batch(schema: pa.Schema, columns: Sequence[pa.Array], rows: int) -> pa.RecordBatch:
+    """Unlike `pa.record_batch`, this keeps the number of rows when there are no columns."""
+    if columns:
+        return pa.RecordBatch.from_arrays(list(columns), schema=schema)
+    return to_batch(struct_of(pa.struct([]), [], rows), schema)
 
 
 def entries_of(kind: pa.DataType, keys: pa.Array, values: pa.Array) -> pa.Array:
@@ -167,6 +195,5 @@ def refuse(bad: Mask, reason: str, *arrays: pa.Array) -> None:
     """Raises for the `bad` rows, if any, with their values in the gaps of `reason`."""
     rows = np.flatnonzero(bad)
     if len(rows):
-        shown = [take(array, rows).to_pylist() for array in arrays]
-        reasons = [reason.format(*(values[at] for values in shown)) for at in range(len(rows))]
-        raise BadValuesError(rows.tolist(), reasons)
+        gaps = [map(shown, take(array, rows).to_pylist()) for array in arrays]
+        raise BadValuesError(rows.tolist(), list(map(reason.format, *gaps)))

@@ -58,7 +58,7 @@ def field_of(value: Any) -> pa.Field:
 def exact_type(value: int | Decimal) -> pa.DataType | None:
     """The smallest decimal that holds `value` as it is written."""
     number = Decimal(value)
-    return numbers.decimal_type(max(number.adjusted() + 1, 0), max(-int(number.as_tuple().exponent), 0))
+    return numbers.decimal_with(max(number.adjusted() + 1, 0), max(-int(number.as_tuple().exponent), 0))
 
 
 def _as_type(selection: Selection, field: pa.Field) -> Column | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class Edit:
     needs: Needs
     can_fail: bool
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
         return types.root_schema(self.result)
 
@@ -43,7 +43,7 @@ class Edit:
             for place, change in plan(frame):
                 changes.setdefault(place, []).append(change)
         records = rewrite.rewritten(frame.record.array, self.source, self.result, changes)
-        return pa.RecordBatch.from_struct_array(records).replace_schema_metadata(self.result.metadata)
+        return columns.to_batch(records, self.schema)
 
 
 class Targets:
@@ -207,3 +207,12 @@ def _with_entries(keys: Sequence[str], values: pa.Array, items: Items, frame: Fr
     for number, key in enumerate(keys):
         maps = rewrite.with_entries(maps, key, rows, _repeated(values[number:], items, frame))
     return maps
+
+
+def is_whole(strand: Strand, place: Place) -> bool:
+    """One branch of a union is only some of the union's values."""
+    return not strand.partial and not (place and isinstance(place[-1], int))
+
+
+def always(place: Place, change: Change) -> Planner:
+    return lambda _: [(place, change)]

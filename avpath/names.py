@@ -10,6 +10,7 @@ from avpath.columns import Mask
 from avpath.errors import PathError, UnknownFieldError, did_you_mean
 from avpath.selection import Scope, Selection, item_type, typed, unmixed
 from avpath.strands import Strand
+from avpath.wording import dotted, field_label
 
 
 def name(step: tree.Name, selection: Selection, scope: Scope) -> Selection:
@@ -68,11 +69,11 @@ def _named(step: tree.Name, strand: Strand, scope: Scope) -> list[Strand]:
 
 
 def _unknown(step: tree.Node, missing: str, lead: str, known: Iterable[str], scope: Scope) -> PathError:
-    written = [strands.dotted(each) for each in dict.fromkeys(known)]
-    hint = did_you_mean(strands.dotted(missing), written)
+    written = [dotted(each) for each in dict.fromkeys(known)]
+    hint = did_you_mean(dotted(missing), written)
     if not scope.record.type.num_fields:
         hint = "it has none at all; to run on an input that may be empty, declare the source's `schema`"
-    return scope.error(step, f"{lead} {strands.dotted(missing)[1:]}", hint, UnknownFieldError)
+    return scope.error(step, f"{lead} {field_label(missing)}", hint, UnknownFieldError)
 
 
 def _containers(strand: Strand, step: tree.Node, scope: Scope) -> list[Strand]:

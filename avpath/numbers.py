@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-MAX_PRECISION = 76
+MAX_DECIMAL_DIGITS = 76
+DOUBLE_DIGITS = 15  # a double tells apart all numbers of this many digits
 
 
 def is_exact(kind: pa.DataType) -> bool:
@@ -22,18 +23,20 @@ def digits(kind: pa.DataType) -> tuple[int, int]:
     return (10 if kind.bit_width <= 32 else 19), 0
 
 
-def decimal_type(whole: int, scale: int) -> pa.DataType | None:
+def decimal_type(precision: int, scale: int) -> pa.DataType:
+    return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+
+
+def decimal_with(whole: int, scale: int) -> pa.DataType | None:
     """The decimal with that many digits before and after the point, if there is one."""
     precision = max(whole + scale, 1)
-    if precision > MAX_PRECISION:
-        return None
-    return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+    return decimal_type(precision, scale) if precision <= MAX_DECIMAL_DIGITS else None
 
 
 def common_decimal(kinds: Iterable[pa.DataType]) -> pa.DataType | None:
     """The decimal that holds every value of these exact types, if there is one."""
     wholes, scales = zip(*map(digits, kinds), strict=True)
-    return decimal_type(max(wholes), max(scales))
+    return decimal_with(max(wholes), max(scales))
 
 
 def to_double(array: pa.Array) -> pa.Array:

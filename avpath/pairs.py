@@ -28,7 +28,6 @@ _PYTHON_TEXT: dict[str, Callable[[str, str], bool]] = {
 }
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _MOMENTS = ("date", "time", "timestamp", "local_timestamp")
-_DECIMALS_OF_SECOND = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
 class Operator(NamedTuple):
@@ -74,8 +73,7 @@ def _unchanged(array: pa.Array) -> pa.Array:
 
 
 def _lower_case(array: pa.Array) -> pa.Array:
-    is_ascii = columns.text_bytes(array).max(initial=0) < 128
-    return pc.ascii_lower(array) if is_ascii else pc.utf8_lower(array)
+    return pc.ascii_lower(array) if columns.is_ascii(array) else pc.utf8_lower(array)
 
 
 def _exact(array: pa.Array) -> pa.Array:
@@ -93,7 +91,7 @@ def _double(array: pa.Array) -> pa.Array:
 
 
 def _seconds(array: pa.Array) -> pa.Array:
-    decimals = _DECIMALS_OF_SECOND[array.type.unit]
+    decimals = types.UNIT_DIGITS[array.type.unit]
     return _exact(array).cast(pa.decimal128(19)).view(pa.decimal128(19, decimals))
 
 
@@ -171,7 +169,7 @@ def _stored(text: str, field: pa.Field) -> Fraction:
         raise ValueError("the field has no time zone")
     since = moment - dt.datetime(1970, 1, 1, tzinfo=moment.tzinfo and dt.UTC)
     seconds = since // dt.timedelta(seconds=1) + Fraction(f"0.{fraction.group(1)}" if fraction else 0)
-    return seconds / 86400 if pa.types.is_date(kind) else seconds * 10 ** _DECIMALS_OF_SECOND[kind.unit]
+    return seconds / 86400 if pa.types.is_date(kind) else seconds * 10 ** types.UNIT_DIGITS[kind.unit]
 
 
 def matches_any(how: Operator, array: pa.Array, values: Sequence[Any]) -> Mask:

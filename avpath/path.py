@@ -126,3 +126,8 @@ def parse_path(text: str, implied_dot: bool = False) -> tree.Node:
     if not isinstance(node, tree.Path | tree.Call):
         raise PathSyntaxError("a path is expected here, not an expression", text, node.position)
     return node
+
+
+def targets_of(path: str, schema: Schema, substitutions: Substitutions) -> edits.Targets:
+    node, scope = parse_path(path), scope_of(path, schema, substitutions)
+    return edits.Targets(node, compiler.select(node, scope), scope)

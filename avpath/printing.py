@@ -31,7 +31,7 @@ def scalar_text(array: pa.Array, field: pa.Field) -> pa.StringArray:
         return _decimal_text(array)
     if pa.types.is_temporal(kind):
         return _temporal_text(array)
-    if pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind):
+    if types.is_bytes(kind):
         encoded = [value and b64encode(value) for value in array.to_pylist()]
         return pa.array(encoded, pa.string())
     return array.cast(pa.string())

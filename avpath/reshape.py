@@ -1,12 +1,12 @@
 """Rearranges the fields of records at any depth. No value is touched, so buffers are shared, not copied."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from avpath import types
-from avpath.columns import entries_of, list_of, spans, struct_of, validity
+from avpath.columns import entries_of, list_of, spans, struct_like, to_batch, validity
 from avpath.needs import Route
 
 
@@ -36,10 +36,6 @@ def reshape(schema: pa.Schema, records: Collection[Route], arrange: Arrange) -> 
     return Reshape(result, lambda batch: to_batch(root.values(batch.to_struct_array()), result))
 
 
-def to_batch(records: pa.Array, schema: pa.Schema) -> pa.RecordBatch:
-    return pa.RecordBatch.from_struct_array(records).replace_schema_metadata(schema.metadata)
-
-
 def field_at(schema: pa.Schema, route: Route) -> pa.Field:
     field = types.root_field(schema)
     for name in route:
@@ -52,11 +48,6 @@ def innermost(field: pa.Field) -> pa.Field:
     return innermost(types.member(field)) if types.is_array(field) or types.is_map(field) else field
 
 
-def make_records(field: pa.Field, children: Sequence[pa.Array], like: pa.Array) -> pa.Array:
-    """Records of `field`'s type, as many as `like` has values, and null where those are."""
-    return struct_of(field.type, children, len(like), validity(like))
-
-
 def _reshaped(field: pa.Field, route: Route, routes: Collection[Route], arrange: Arrange) -> Column:
     if route not in routes or not types.is_record(innermost(field)):
         return Column(field, lambda values: values)
@@ -64,12 +55,10 @@ def _reshaped(field: pa.Field, route: Route, routes: Collection[Route], arrange:
         return _collection(field, _reshaped(types.member(field), route, routes, arrange))
     children = [_reshaped(child, (*route, child.name), routes, arrange) for child in field.type]
     columns = arrange(route, [_of_parent(index, child) for index, child in enumerate(children)])
-    result = _retyped(field, pa.struct([column.field for column in columns]))
-    return Column(result, lambda old: make_records(result, [column.values(old) for column in columns], old))
-
-
-def _retyped(field: pa.Field, kind: pa.DataType) -> pa.Field:
-    return field.with_type(kind) if kind == field.type else types.without_default(field.with_type(kind))
+    result = types.retyped(field, pa.struct([column.field for column in columns]))
+    return Column(
+        result, lambda old: struct_like(result.type, [column.values(old) for column in columns], old)
+    )
 
 
 def _of_parent(index: int, child: Column) -> Column:
@@ -77,7 +66,7 @@ def _of_parent(index: int, child: Column) -> Column:
 
 
 def _collection(field: pa.Field, member: Column) -> Column:
-    result = _retyped(field, types.with_member(field, member.field).type)
+    result = types.retyped(field, types.with_member(field, member.field).type)
 
     def values(old: pa.Array) -> pa.Array:
         offsets, inner = spans(old)

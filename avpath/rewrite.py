@@ -47,10 +47,8 @@ def retyped(field: pa.Field, changes: Mapping[Place, pa.Field | None]) -> pa.Fie
     below = _below(changes)
     if pa.types.is_struct(field.type):
         children = (retyped(child, below.get(step, {})) for step, child in _steps(field))
-        changed = field.with_type(pa.struct([child for child in children if child is not None]))
-    else:
-        changed = types.with_member(field, retyped(types.member(field), below[None]))
-    return changed if changed.type == field.type else types.without_default(changed)
+        return types.retyped(field, pa.struct([child for child in children if child is not None]))
+    return types.retyped(field, types.with_member(field, retyped(types.member(field), below[None])).type)
 
 
 def rewritten(

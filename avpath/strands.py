@@ -3,8 +3,6 @@
 It knows its type before the run, and how to find its items from those of the strand that it grew from.
 """
 
-import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
@@ -15,6 +13,7 @@ import pyarrow as pa
 from avpath import types
 from avpath.columns import Indexes, Mask
 from avpath.items import Items, View
+from avpath.wording import dotted
 
 Result = TypeVar("Result")
 
@@ -102,12 +101,6 @@ class Strand:
 
     def __str__(self) -> str:
         return self.label or "the record"
-
-
-def dotted(name: str) -> str:
-    """The step that reads the field `name`."""
-    is_plain = name.isascii() and re.fullmatch(r"[A-Za-z_]\w*", name)
-    return "." + (name if is_plain else json.dumps(name, ensure_ascii=False))
 
 
 def or_null(field: pa.Field) -> pa.Field:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from avpath import types
 from avpath.errors import did_you_mean
+from avpath.numbers import MAX_DECIMAL_DIGITS, decimal_type
 
 _SCALARS = {
     "boolean": pa.bool_(),
@@ -37,7 +38,6 @@ _OTHER_SPELLINGS = {
 }
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\w+|\S')
 _MAX_DEPTH = 100
-MAX_DECIMAL_DIGITS = 76
 
 
 def parse_type(text: str) -> pa.Field:
@@ -46,10 +46,6 @@ def parse_type(text: str) -> pa.Field:
     field = parser.union(depth=0)
     parser.expect("")
     return field
-
-
-def decimal_type(precision: int, scale: int) -> pa.DataType:
-    return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
 
 
 def union_of(choices: list[pa.Field]) -> pa.Field:

@@ -22,6 +22,10 @@ TYPE_DETAILS = b"avro.type"
 FIELD_DETAILS = b"avro.field"
 UNION = b"avpath.union"
 UNION_TAG = "$tag"
+# Marks a named record whose fields are no longer those that it was read with.
+ALTERED = b"avpath.altered"
+# For each unit of time, the decimal places of a second.
+UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
 def details(field: pa.Field | pa.Schema, kind: bytes = TYPE_DETAILS) -> dict[str, Any]:
@@ -41,6 +45,15 @@ def without_default(field: pa.Field) -> pa.Field:
     """For a field whose type has changed, so that its Avro default may no longer fit."""
     kept = {key: value for key, value in details(field, FIELD_DETAILS).items() if key != "default"}
     return with_details(field, kept, FIELD_DETAILS)
+
+
+def retyped(field: pa.Field, kind: pa.DataType) -> pa.Field:
+    """The record, union, array or map `field` after a change to what it holds."""
+    if kind == field.type:
+        return field.with_type(kind)
+    changed = without_default(field.with_type(kind))
+    is_named_part = field.name and "name" in details(field)
+    return changed.with_metadata({**changed.metadata, ALTERED: b"1"}) if is_named_part else changed
 
 
 def union_field(name: str, branches: Sequence[pa.Field], nullable: bool = True) -> pa.Field:
@@ -76,6 +89,10 @@ def is_map(field: pa.Field) -> bool:
 def is_enum(field: pa.Field) -> bool:
     """An enum is a string whose details list its `symbols`."""
     return pa.types.is_string(field.type) and "symbols" in details(field)
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind))
 
 
 def member(field: pa.Field) -> pa.Field:

@@ -11,8 +11,6 @@ import pyarrow.compute as pc
 from avpath import columns, numbers, types
 from avpath.values import from_python
 
-_DOUBLE_DIGITS = 15  # a double tells apart all numbers of this many digits
-
 
 def unify(fields: Sequence[pa.Field]) -> pa.Field | None:
     """The type that holds the values of all `fields`, named as the first; None if they do not unify."""
@@ -77,7 +75,7 @@ def can_fail(source: pa.Field, target: pa.Field) -> bool:
         return bool(target.type == pa.float32())
     whole, scale = numbers.digits(source.type)
     if pa.types.is_floating(target.type):
-        return whole + scale > _DOUBLE_DIGITS
+        return whole + scale > numbers.DOUBLE_DIGITS
     target_whole, target_scale = numbers.digits(target.type)
     return whole > target_whole or scale > target_scale
 
@@ -99,13 +97,13 @@ def convert(array: pa.Array, source: pa.Field, target: pa.Field) -> pa.Array:
         return columns.union_of(kind, np.full(len(array), tag), options, columns.validity(array))
     if pa.types.is_struct(kind):
         children = list(map(convert, array.flatten(), source.type, kind))
-        return columns.struct_of(kind, children, len(array), columns.validity(array))
+        return columns.struct_like(kind, children, array)
     if pa.types.is_nested(kind):
         old, new = types.member(source), types.member(target)
         return columns.map_members(array, kind, lambda members, _: convert(members, old, new))
     if types.is_enum(target):
         known = pc.is_in(array, pa.array([*types.details(target)["symbols"], None], pa.string()))
-        columns.refuse(~columns.to_mask(known), "{!r} is not a symbol of the enum", array)
+        columns.refuse(~columns.to_mask(known), "{} is not a symbol of the enum", array)
         return array
     if kind == pa.float64():
         return _to_double(array) if can_fail(source, target) else numbers.to_double(array)
@@ -114,7 +112,7 @@ def convert(array: pa.Array, source: pa.Field, target: pa.Field) -> pa.Array:
 
 def _to_double(array: pa.Array) -> pa.Array:
     doubles = numbers.to_double(array)
-    surely_kept = 10.0 ** (_DOUBLE_DIGITS - numbers.digits(array.type)[1])
+    surely_kept = 10.0 ** (numbers.DOUBLE_DIGITS - numbers.digits(array.type)[1])
     changed = columns.to_mask(pc.greater_equal(pc.abs(doubles), surely_kept))
     doubtful = np.flatnonzero(changed)
     changed[doubtful] = [not _is_double(value) for value in columns.take(array, doubtful).to_pylist()]

@@ -2,18 +2,23 @@
 
 import datetime as dt
 import math
+import re
 import struct
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from itertools import pairwise, starmap
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from avpath import types
+from avpath import columns, types
 from avpath.errors import BadValuesError
+from avpath.wording import does_not_fit, dotted
 
 Convert = Callable[[Any], Any]
+
+_NANOSECOND_TIME = re.compile(r"\d\d:\d\d:\d\d\.\d{7,9}")
 
 
 def to_records(data: pa.RecordBatch | pa.Table) -> list[dict[str, Any]]:
@@ -30,10 +35,10 @@ def to_python(array: pa.Array, field: pa.Field) -> list[Any]:
     if types.is_array(field) or types.is_map(field):
         values = _collections(array, field)
     else:
-        columns = [
+        children = [
             to_python(column, child) for column, child in zip(array.flatten(), field.type, strict=True)
         ]
-        rows = zip(*columns, strict=True) if columns else [()] * len(array)
+        rows = zip(*children, strict=True) if children else [()] * len(array)
         if types.is_union(field):
             values = [None if row[0] is None else row[row[0] + 1] for row in rows]
         else:
@@ -43,12 +48,8 @@ def to_python(array: pa.Array, field: pa.Field) -> list[Any]:
 
 
 def _collections(array: pa.Array, field: pa.Field) -> list[Any]:
-    if len(array) == 0:
-        return []
-    offsets = array.offsets.to_pylist()
-    first = offsets[0]
-    inner = array.values[first : offsets[-1]]
-    spans = [slice(offsets[row] - first, offsets[row + 1] - first) for row in range(len(array))]
+    offsets, inner = columns.spans(array)
+    spans = list(starmap(slice, pairwise(offsets.tolist())))
     if types.is_array(field):
         elements = to_python(inner, types.member(field))
         return [elements[span] for span in spans]
@@ -77,9 +78,8 @@ def _moment(single: pa.Array, field: pa.Field) -> Any:
 
 def from_records(records: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.RecordBatch:
     rows = from_python(records, types.root_field(schema))
-    if len(schema):  # pyarrow has dropped the metadata of map values from the type of `rows`
-        return pa.RecordBatch.from_arrays(rows.flatten(), schema=schema)
-    return pa.RecordBatch.from_struct_array(rows).replace_schema_metadata(schema.metadata)
+    # Not `to_batch`: pyarrow has dropped the metadata of map values from the type of `rows`.
+    return columns.record_batch(schema, rows.flatten(), len(rows))
 
 
 def from_python(values: Iterable[Any], field: pa.Field) -> pa.Array:
@@ -101,13 +101,6 @@ class _MisfitError(Exception):
     path = ""
 
 
-def _misfit(value: Any, field: pa.Field) -> _MisfitError:
-    shown = "null" if value is None else repr(value)
-    return _MisfitError(
-        f"{shown if len(shown) < 80 else shown[:77] + '...'} does not fit {types.describe(field)}"
-    )
-
-
 def _converter(field: pa.Field) -> Convert:
     """A function from a Python value to the form in which pyarrow takes it for `field`."""
     if types.is_union(field):
@@ -123,7 +116,7 @@ def _converter(field: pa.Field) -> Convert:
     def checked(value: Any) -> Any:
         result = None if value is None else convert(value)
         if result is None and not (value is None and takes_null):
-            raise _misfit(value, field)
+            raise _MisfitError(does_not_fit(value, field))
         return result
 
     return checked
@@ -157,6 +150,7 @@ def _union_converter(field: pa.Field) -> Convert:
 
 def _record_converter(field: pa.Field) -> Convert:
     children = {child.name: _converter(child) for child in field.type}
+    steps = {name: dotted(name) for name in children}
 
     def convert(value: Any) -> Any:
         if not isinstance(value, Mapping):
@@ -164,7 +158,7 @@ def _record_converter(field: pa.Field) -> Convert:
         if not value.keys() <= children.keys():
             unknown = next(key for key in value if key not in children)
             raise _MisfitError(f"the field {unknown!r} is not in the schema")
-        return {name: _inside(f".{name}", into, value.get(name)) for name, into in children.items()}
+        return {name: _inside(steps[name], into, value.get(name)) for name, into in children.items()}
 
     return convert
 
@@ -253,6 +247,9 @@ def _decimal(value: int | float | Decimal, kind: pa.DataType) -> Decimal | None:
 
 def _stored_moment(value: Any, kind: pa.DataType) -> int | None:
     """The stored integer. Text is taken only for the nanoseconds that `to_python` gives as text."""
+    if kind == pa.time64("ns") and isinstance(value, str):
+        is_clock = _NANOSECOND_TIME.fullmatch(value)
+        return _stored_moment(f"1970-01-01T{value}", pa.timestamp("ns")) if is_clock else None
     if pa.types.is_date(kind):
         fits = isinstance(value, dt.date) and not isinstance(value, dt.datetime)
     elif pa.types.is_time(kind):

@@ -5,9 +5,10 @@ from pydantic import AfterValidator, Field
 
 import avpath
 from avpath.additions import compile_add
+from avpath.columns import struct_like
 from avpath.edits import Edit
 from avpath.needs import Route
-from avpath.reshape import Column, Reshape, make_records, reshape
+from avpath.reshape import Column, Reshape, reshape
 from refold.plugins.binding import Binding, ExpressionText
 from refold.plugins.processor import Processor, RowStep
 
@@ -76,6 +77,6 @@ def _with_record(schema: pa.Schema, route: Route) -> Reshape:
     def arrange(at: Route, columns: list[Column]) -> list[Column]:
         if at != route[:-1] or any(column.field.name == empty.name for column in columns):
             return columns
-        return [*columns, Column(empty, lambda records: make_records(empty, [], records))]
+        return [*columns, Column(empty, lambda records: struct_like(empty.type, [], records))]
 
     return reshape(schema, [route[:-1]], arrange)

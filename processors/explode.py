@@ -5,8 +5,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from avpath import types
+from avpath.columns import struct_like, to_batch
 from avpath.needs import Needs, Route
-from avpath.reshape import Column, field_at, make_records, reshape, to_batch
+from avpath.reshape import Column, field_at, reshape
+from avpath.wording import dotted
 from refold.errors import mistake
 from refold.plugins.binding import Binding, PathText
 from refold.plugins.processor import Processor, Rows, RowStep
@@ -66,7 +68,7 @@ class Explode(Processor):
             raise mistake("the path must name one array", "path")
         for length in range(1, len(route)):
             if not types.is_record(field_at(schema, route[:length])):
-                outer = "." + ".".join(route[:length])
+                outer = "".join(map(dotted, route[:length]))
                 raise mistake(f"this array lies inside {outer}", "path", hint=f"explode {outer} first")
         field = field_at(schema, route)
         if not (types.is_array(field) or types.is_map(field) or pa.types.is_null(field.type)):
@@ -88,7 +90,7 @@ class Explode(Processor):
         else:
             values = collections.values.take(pa.array(offsets[rows] + positions, mask=absent))
         if pa.types.is_map(collections.type):
-            values = make_records(element, [values.field(0), values.field(1)], values)
+            values = struct_like(element.type, [values.field(0), values.field(1)], values)
         return rows, [values, pa.array(positions, mask=absent)] if self.position else [values]
 
 

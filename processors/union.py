@@ -9,8 +9,8 @@ from avpath.needs import EVERYTHING
 from refold.plugins.binding import Binding, FlowName
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, RowStep, WholeStep
-from refold.schemas.conforming import aliases
-from refold.schemas.evolution import conformer, merge_schemas
+from refold.schemas.conforming import aliases, conformer
+from refold.schemas.evolution import merge_schemas
 
 
 class Union(Processor):

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field
 
 from avpath import types
+from avpath.columns import record_batch
 from avpath.needs import Route
 from avpath.reshape import Column, field_at, reshape
 from refold.errors import mistake
@@ -13,8 +14,9 @@ from refold.plugins.binding import Binding, PathText
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, Rows, RowStep
 from refold.relational.settings import check_new_names
-from refold.schemas.evolution import conformer, merge_schemas
-from refold.schemas.nesting import record_batch, rows_where
+from refold.schemas.conforming import conformer
+from refold.schemas.evolution import merge_schemas
+from refold.schemas.nesting import rows_where
 
 from ._fields import NewName, looked_into, routes_of
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from avpath.columns import record_batch
 from refold.plugins.processor import Records
 from refold.relational.batches import Numbers
 from refold.relational.keys import equality_key, ordered_key
 from refold.relational.ordering import inverse, order_of, stable_order
-from refold.schemas.nesting import record_batch
 
 # A row's place is the number of the task that gave it, counted through all inputs of the whole step and
 # shifted by this, plus the count of that task's rows before it. So places ascend in the local engine's order.

@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark import Broadcast, SparkFiles
 
+from avpath.columns import record_batch
 from refold.errors import RunError
 from refold.execution.outcome import ChunkRead, Outcome, UntracedError
 from refold.execution.stage import Stage, Work, blamed_on
@@ -26,7 +27,6 @@ from refold.relational.batches import Numbers, origins_of
 from refold.relational.ordering import order_of
 from refold.relational.sorting import sort
 from refold.relational.spool import RecordSpool
-from refold.schemas.nesting import record_batch
 
 from ._spark_failures import marking_failures
 from ._spark_parcels import Parcel, in_order_of_places

@@ -21,10 +21,6 @@ class Kind(NamedTuple):
     hint: str | None = None
 
 
-def _is_bytes(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind))
-
-
 TEXT = Kind("text", pa.types.is_string, "convert it with string(...)")
 INTEGER = Kind("a whole number", pa.types.is_integer, "convert it with long(...)")
 NUMBER = Kind("a number", is_number, "convert it with long(...), double(...) or decimal(...)")
@@ -32,7 +28,7 @@ MOMENT = Kind(
     "a date, time or timestamp", pa.types.is_temporal, "convert it with date(...) or timestamp(...)"
 )
 SINGLE = Kind("a single value", lambda kind: not pa.types.is_nested(kind), "print it with to_json(...)")
-BYTES = Kind("bytes", _is_bytes)
+BYTES = Kind("bytes", types.is_bytes)
 ARRAY = Kind("an array", pa.types.is_list)
 MAP = Kind("a map", pa.types.is_map)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from avpath.columns import Mask, only_where, to_mask
+from avpath.columns import Mask, bitmap, is_ascii, to_mask
 
 Numbers = NDArray[Any]
 
@@ -32,37 +32,19 @@ def numbers(array: pa.Array) -> Numbers:
 def from_numbers(values: Numbers, kind: pa.DataType, valid: Mask) -> pa.Array:
     """The inverse of `numbers`. The valid values must fit `kind`."""
     stored = np.ascontiguousarray(values, f"{'f' if pa.types.is_floating(kind) else 'i'}{kind.byte_width}")
-    return pa.Array.from_buffers(kind, len(stored), [_bitmap(valid), pa.py_buffer(stored)])
-
-
-def text_bytes(text: pa.Array) -> tuple[Numbers, Numbers]:
-    """The bytes of all the texts, and the offsets at which each starts, from 0."""
-    if not len(text):
-        return np.empty(0, np.uint8), np.zeros(1, np.int32)
-    _, positions, data = text.buffers()
-    offsets = np.frombuffer(positions, np.int32, len(text) + 1, text.offset * 4)
-    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+    return pa.Array.from_buffers(kind, len(stored), [bitmap(valid), pa.py_buffer(stored)])
 
 
 def from_text_bytes(data: Numbers | bytes, offsets: Numbers, valid: Mask) -> pa.StringArray:
     if offsets[-1] > np.iinfo(np.int32).max:
         raise pa.ArrowCapacityError("the texts of one batch exceed 2 GB")
-    buffers = [_bitmap(valid), pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    buffers = [bitmap(valid), pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(valid), buffers)
-
-
-def is_ascii(text: pa.Array) -> bool:
-    return bool(text_bytes(text)[0].max(initial=0) < 0x80)
 
 
 def text_lengths(text: pa.Array) -> pa.Array:
     """In characters."""
     return pc.binary_length(text) if is_ascii(text) else pc.utf8_length(text)
-
-
-def only(array: pa.Array, keep: Mask) -> pa.Array:
-    """`array` with null outside `keep`."""
-    return array if keep.all() else only_where(array, keep)
 
 
 def redo(result: pa.Array, rows: Mask, source: pa.Array, compute: Callable[[Any], Any]) -> pa.Array:
@@ -72,7 +54,3 @@ def redo(result: pa.Array, rows: Mask, source: pa.Array, compute: Callable[[Any]
     distinct = source.filter(rows).dictionary_encode()
     computed = pa.array(map(compute, distinct.dictionary.to_pylist()), result.type)
     return pc.replace_with_mask(result, rows, computed.take(distinct.indices))
-
-
-def _bitmap(valid: Mask) -> pa.Buffer | None:
-    return None if valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))

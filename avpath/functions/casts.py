@@ -14,8 +14,8 @@ from avpath.functions.binding import NUMBER, SINGLE, TEXT, Kind, expect, integer
 from avpath.functions.declaration import Argument, Call, Example, Function
 from avpath.functions.number_casts import to_number
 from avpath.functions.refusals import Conversion, Stage, lenient, strict
+from avpath.numbers import MAX_DECIMAL_DIGITS, decimal_type
 from avpath.printing import scalar_text
-from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
 
 _CASTABLE = (NUMBER._replace(hint=None), TEXT, Kind("a boolean", pa.types.is_boolean))
 _TRUTHS = {"true": "false", "t": "f", "yes": "no", "y": "n", "1": "0"}

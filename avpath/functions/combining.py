@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import columns, types, unify
+from avpath.columns import only_where
 from avpath.functions.binding import (
     ARRAY,
     MAP,
@@ -20,7 +21,6 @@ from avpath.functions.binding import (
     expect,
     is_null,
 )
-from avpath.functions.buffers import only
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, function
 from avpath.functions.members import members_of
 from avpath.functions.text import with_options
@@ -120,7 +120,7 @@ def null_if(value: Argument, unwanted: Argument) -> Call:
     common = _Common([value, unwanted])
 
     def kernel(values: pa.Array, others: pa.Array) -> pa.Array:
-        return only(values, ~_equal(*common.convert(values, others)))
+        return only_where(values, ~_equal(*common.convert(values, others)))
 
     return Call(value.field.with_nullable(True), [value, unwanted], kernel, common.can_fail)
 
@@ -149,6 +149,6 @@ def contains(whole: Argument, part: Argument) -> Call:
                 members.values.field(0) if is_map else members.values, columns.take(parts, owners)
             )
         found[owners[_equal(*pair)]] = True
-        return only(columns.from_mask(found), members.valid & columns.to_mask(parts.is_valid()))
+        return only_where(columns.from_mask(found), members.valid & columns.to_mask(parts.is_valid()))
 
     return call(pa.bool_(), [whole, part], kernel, can_fail=common.can_fail)

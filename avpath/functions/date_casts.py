@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
-from avpath.columns import struct_of
+from avpath.columns import only_where, struct_of
 from avpath.functions import clock, zones
 from avpath.functions.binding import TEXT, Kind, constant, expect, integer_between, is_null
-from avpath.functions.buffers import numbers, only, present
+from avpath.functions.buffers import numbers, present
 from avpath.functions.date_patterns import OFFSET_LETTERS, Part, letters_of, parts_of, tokenize
 from avpath.functions.date_reading import T_OR_SPACE, compile_steps, parse
 from avpath.functions.declaration import Argument, ArgumentError
@@ -163,7 +163,7 @@ def _from_text(
         return parse(array.cast(pa.string()), patterns, options.century, pa.types.is_time(target))
 
     def keep_exact(parsed: pa.Array) -> pa.Array:
-        return only(parsed, clock.split(numbers(parsed.field("nanos")), nanos_per_tick)[1] == 0)
+        return only_where(parsed, clock.split(numbers(parsed.field("nanos")), nanos_per_tick)[1] == 0)
 
     def build(parsed: pa.Array) -> pa.Array:
         seconds, nanos, offsets = (numbers(parsed.field(index)) for index in range(3))

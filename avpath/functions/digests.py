@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from avpath.functions.buffers import Numbers, from_text_bytes, present, text_bytes
+from avpath.columns import text_bytes
+from avpath.functions.buffers import Numbers, from_text_bytes, present
 from avpath.functions.loops import Loop
 
 _BLOCK = 64

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import printing, types
+from avpath.columns import only_where, text_bytes
 from avpath.errors import BadValuesError
 from avpath.functions.binding import BYTES, MOMENT, TEXT, call, constant, expect
-from avpath.functions.buffers import only, present, text_bytes
+from avpath.functions.buffers import present
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, function
 from avpath.functions.refusals import shown
 from avpath.type_names import parse_type
@@ -29,7 +30,7 @@ def to_json(value: Argument) -> Call:
 
     def kernel(array: pa.Array) -> pa.Array:
         text = printing.json_text(array, value.field)
-        return only(text, present(array)) if array.null_count else text
+        return only_where(text, present(array)) if array.null_count else text
 
     return call(pa.string(), [value], kernel)
 

@@ -35,22 +35,11 @@ class Loop:
     def compiled(self, first: np.ndarray[Any, Any], *others: Any) -> None:
         with _compiling:
             if self._compiled is None:
-                import numba
+                from avpath.kernels import kernel
 
                 _introduce_helpers(self._function)
-                self._compiled = numba.njit(self._function, **_options(self._function))
+                self._compiled = kernel(self._function)
         self._compiled(_read_only(first), *others)
-
-
-def _options(function: Callable[..., None]) -> dict[str, Any]:
-    import numba
-
-    options = {"nogil": True, "error_model": "numpy", "_nrt": False}
-    try:
-        numba.njit(function, cache=True)
-    except RuntimeError:  # no folder to keep the machine code in
-        return options
-    return options | {"cache": True}
 
 
 def _introduce_helpers(function: Callable[..., Any]) -> None:

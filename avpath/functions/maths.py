@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
+from avpath.columns import only_where
 from avpath.functions.binding import NUMBER, call, expect, integer_between
-from avpath.functions.buffers import Numbers, from_numbers, numbers, only, present, redo
+from avpath.functions.buffers import Numbers, from_numbers, numbers, present, redo
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, Function, function
 from avpath.functions.number_casts import to_number
 from avpath.functions.refusals import Conversion, Stage, refuse, strict
-from avpath.numbers import to_double
-from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
+from avpath.numbers import MAX_DECIMAL_DIGITS, decimal_type, to_double
 
 _ARROW_MODES = {
     ROUND_HALF_UP: "half_towards_infinity",
@@ -122,7 +122,7 @@ def absolute(number: Argument) -> Call:
 
     def convert(array: pa.Array) -> pa.Array:
         result = pc.abs(array)
-        return only(result, numbers(result) >= 0) if numbers(result).min(initial=0) < 0 else result
+        return only_where(result, numbers(result) >= 0) if numbers(result).min(initial=0) < 0 else result
 
     complaint = f"has no opposite that fits {types.describe(number.field)}"
     return strict(number, Conversion(kind, [Stage(convert, complaint)]))

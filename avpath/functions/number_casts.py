@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from avpath.columns import Mask, to_mask
-from avpath.functions.buffers import Numbers, from_numbers, numbers, only, present, redo, text_bytes
+from avpath.columns import Mask, only_where, text_bytes, to_mask
+from avpath.functions.buffers import Numbers, from_numbers, numbers, present, redo
 from avpath.functions.loops import Loop
+from avpath.numbers import DOUBLE_DIGITS, MAX_DECIMAL_DIGITS, decimal_type
 from avpath.printing import scalar_text
-from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
 
 _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?"
-_SURE_DOUBLE_DIGITS = 15
 _LONG_DIGITS = 18
 _LARGEST_TENTH, _LARGEST_LAST_DIGIT = divmod(2**63 - 1, 10)
 _MINUS, _POINT, _ZERO = b"-.0"
@@ -83,7 +82,7 @@ def _read_exact(text: pa.Array, target: pa.DataType) -> pa.Array:
         return result
     if pa.types.is_decimal(target):
         fitting = rf"^-?[0-9]{{0,{target.precision - target.scale}}}(\.[0-9]{{0,{target.scale}}})?$"
-        again = only(rest, to_mask(pc.match_substring_regex(rest, fitting))).cast(target)
+        again = only_where(rest, to_mask(pc.match_substring_regex(rest, fitting))).cast(target)
     else:
         again = _read_plainly(rest, target)
     again = redo(again, present(rest) & ~present(again), rest, partial(_read_one, target))
@@ -93,7 +92,9 @@ def _read_exact(text: pa.Array, target: pa.DataType) -> pa.Array:
 def _numerals(text: pa.Array, syntax: str) -> pa.Array:
     """The texts without surrounding space or a plus sign, and null for those that are not numbers."""
     trimmed = pc.utf8_trim_whitespace(text)
-    return only(pc.ascii_ltrim(trimmed, "+"), to_mask(pc.match_substring_regex(trimmed, f"^({syntax})$")))
+    return only_where(
+        pc.ascii_ltrim(trimmed, "+"), to_mask(pc.match_substring_regex(trimmed, f"^({syntax})$"))
+    )
 
 
 def _read_plainly(text: pa.Array, target: pa.DataType) -> pa.Array:
@@ -130,10 +131,10 @@ def _read_double(text: pa.Array) -> pa.Array:
         result = text.cast(pa.float64())
     sizes, lengths = np.abs(numbers(result)), np.diff(text_bytes(text)[1])
     underflows = (sizes < np.finfo(np.float64).smallest_normal) & (lengths >= len("1e-308"))
-    unsure = present(text) & (lengths > _SURE_DOUBLE_DIGITS)
+    unsure = present(text) & (lengths > DOUBLE_DIGITS)
     if unsure.any():
         long = text.filter(unsure)
-        is_padded = pc.less_equal(pc.binary_length(pc.ascii_trim(long, "-0.")), _SURE_DOUBLE_DIGITS)
+        is_padded = pc.less_equal(pc.binary_length(pc.ascii_trim(long, "-0.")), DOUBLE_DIGITS)
         is_shortest = pc.equal(result.filter(unsure).cast(pa.string()), long)
         unsure[unsure] = ~to_mask(pc.or_(is_padded, is_shortest))
     unsure |= present(text) & (underflows | ~np.isfinite(sizes))

@@ -12,8 +12,7 @@ from avpath.functions.binding import call
 from avpath.functions.buffers import present
 from avpath.functions.declaration import Argument, Call
 from avpath.printing import json_text
-
-_LONGEST_SHOWN = 80
+from avpath.wording import shortened
 
 
 class Stage(NamedTuple):
@@ -30,8 +29,7 @@ class Conversion(NamedTuple):
 
 def shown(array: pa.Array, field: pa.Field) -> list[str]:
     """The values as a message names them."""
-    texts = json_text(array, field).to_pylist()
-    return [text if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 3] + "..." for text in texts]
+    return list(map(shortened, json_text(array, field).to_pylist()))
 
 
 def refuse(bad: Mask, complaint: str, *inputs: tuple[pa.Array, Argument]) -> None:

@@ -6,15 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from avpath import types
-from avpath.columns import take
+from avpath.columns import only_where, take
 from avpath.functions.binding import NUMBER, SINGLE, call
-from avpath.functions.buffers import Numbers, from_numbers, numbers, only
+from avpath.functions.buffers import Numbers, from_numbers, numbers
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, function
 from avpath.functions.members import Members, element_of, members_of, ranks
 from avpath.functions.number_casts import to_number
 from avpath.functions.refusals import Conversion, Stage, strict
-from avpath.numbers import to_double
-from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type
+from avpath.numbers import MAX_DECIMAL_DIGITS, decimal_type, to_double
 
 _LENGTH_DIGITS = 10  # an array has fewer than 10^10 elements
 _SCORES = {"scores": [4, None, 1, 7]}
@@ -95,7 +94,7 @@ def _sum_decimals(members: Members, result: pa.DataType) -> pa.Array:
         carry = (carry >> 32) + _fold(np.add, words[word::width].astype(np.int64), members)
         sums[:, word] = carry
     totals = pa.Array.from_buffers(wide, len(sums), [None, pa.py_buffer(sums)])
-    return to_number(only(totals, members.valid), result)
+    return to_number(only_where(totals, members.valid), result)
 
 
 @function(Example("average(.scores)", "4.0", _SCORES), elementwise=False)

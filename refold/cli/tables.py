@@ -11,9 +11,10 @@ from rich.highlighter import JSONHighlighter
 from rich.table import Table
 from rich.text import Text
 
+from avpath.wording import field_label
 from refold.execution.preview import Preview
 from refold.formats.memory import json_lines
-from refold.schemas.tree import field_label, schema_tree
+from refold.schemas.tree import schema_tree
 
 _LONGEST_TEXT = 300
 _MOST_MEMBERS = 12

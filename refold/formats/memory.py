@@ -27,10 +27,11 @@ class MemoryReader(Reader[pa.RecordBatch]):
     def of_records(
         cls, records: Sequence[Mapping[str, Any]], schema: pa.Schema | None = None, label: str = "records"
     ) -> "MemoryReader":
-        from refold.formats.json.records import infer_schema, to_batch
+        from avpath.values import from_records
+        from refold.formats.json.records import infer_schema
 
         try:
-            batch = to_batch(records, infer_schema(records) if schema is None else schema)
+            batch = from_records(records, infer_schema(records) if schema is None else schema)
         except BadValuesError as error:
             raise RunError(f"{label}, {error}") from error
         return cls(pa.Table.from_batches([batch]), label)
@@ -89,6 +90,6 @@ def json_lines(table: pa.Table) -> list[str]:
 
 
 def _narrower(schema: pa.Schema, needs: Needs) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
-    from refold.schemas.evolution import conformer
+    from refold.schemas.conforming import conformer
 
     return conformer(schema, prune(schema, needs))

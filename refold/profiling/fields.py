@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
+from avpath.wording import field_label
 from refold.profiling.values import Bin, Shown, TopValue, ValueStatistics
-from refold.schemas.tree import field_label
 
 
 @dataclass(frozen=True)

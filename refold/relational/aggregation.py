@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import record_batch
 from refold.plugins.binding import Binding
 from refold.plugins.processor import Records, Spool, WholeStep, Workspace
 from refold.relational import accumulators
@@ -138,7 +139,7 @@ class _Aggregation:
                 *groups.columns(),
                 *(cell for total in totals for cell in self._cells(total, len(groups))),
             ]
-            return Records(nesting.record_batch(self.schema, columns, len(groups)), groups.origins)
+            return Records(record_batch(self.schema, columns, len(groups)), groups.origins)
 
     def _add(
         self, chunk: Sequence[Records], numbers: Numbers, groups: int, totals: Sequence[Accumulator]

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from avpath.columns import record_batch, stored_offsets
 from refold.execution.ordered import in_order
 from refold.plugins.processor import Records, Spool, Workspace
-from refold.schemas.nesting import record_batch
 
 Numbers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -109,13 +109,6 @@ def flags(array: pa.Array | pa.ChunkedArray) -> Flags:
     return np.asarray(array.to_numpy(zero_copy_only=False), np.bool_)
 
 
-def _offsets(array: pa.Array) -> NDArray[np.int32]:
-    """Where each value of a text, bytes, array or map column starts, and where the last one ends."""
-    if not len(array):
-        return np.zeros(1, np.int32)
-    return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
-
-
 def row_bytes(array: pa.Array) -> Numbers:
     """Roughly the size of each value."""
     kind = array.type
@@ -124,9 +117,9 @@ def row_bytes(array: pa.Array) -> Numbers:
         for index in range(kind.num_fields):
             sizes += row_bytes(array.field(index))
     elif pa.types.is_string(kind) or pa.types.is_binary(kind):
-        sizes += np.diff(_offsets(array))
+        sizes += np.diff(stored_offsets(array))
     elif pa.types.is_nested(kind):
-        offsets = _offsets(array)
+        offsets = stored_offsets(array)
         inner = row_bytes(array.values[offsets[0] : offsets[-1]])
         sizes += np.diff(np.concatenate([[0], np.cumsum(inner)])[offsets - offsets[0]])
     elif pa.types.is_fixed_size_binary(kind):

@@ -17,7 +17,7 @@ from refold.relational.partitions import parts
 from refold.relational.preparing import KEY, RECORD, Column
 from refold.relational.spool import RecordSpool
 from refold.schemas import nesting
-from refold.schemas.evolution import conformer
+from refold.schemas.conforming import conformer
 
 _LONGEST_SHOWN = 200
 

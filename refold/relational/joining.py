@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from avpath.columns import record_batch
 from refold.plugins.processor import Records, Spool, Workspace
 from refold.relational.batches import (
     BATCH_BYTES,
@@ -25,7 +26,6 @@ from refold.relational.groups import Groups
 from refold.relational.ordering import order_of
 from refold.relational.partitions import by_key
 from refold.relational.preparing import KEY, RECORD, unwrapped
-from refold.schemas.nesting import record_batch
 
 
 class _Lookup:

@@ -10,18 +10,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.numbers import is_number
 from avpath.printing import scalar_text
 from refold.relational.batches import flags
 from refold.schemas import nesting
 
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _LONG_DIGITS = 18
 
 
 def kind_of(field: pa.Field) -> str:
     """Values of different kinds are never equal."""
     kind = field.type
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if is_number(kind):
         return "number"
     if pa.types.is_string(kind):
         return "text"
@@ -69,7 +69,7 @@ def ordered_key(array: pa.Array) -> pa.Array:
         return _null_like(_rows_as_bytes(big_endian), array)
     if pa.types.is_temporal(kind):
         array = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
-    is_bytes = pa.types.is_string(kind) or pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind)
+    is_bytes = pa.types.is_string(kind) or types.is_bytes(kind)
     return array.cast(pa.binary() if is_bytes else pa.int64())
 
 
@@ -131,7 +131,7 @@ def _value_key(array: pa.Array, field: pa.Field) -> pa.Array:
         return _digits(array, field).cast(pa.binary())
     key = ordered_key(array)
     if pa.types.is_timestamp(field.type) or pa.types.is_time(field.type):
-        per_second = _PER_SECOND[field.type.unit]
+        per_second = 10 ** types.UNIT_DIGITS[field.type.unit]
         seconds, fraction = np.divmod(key.fill_null(0).to_numpy(), per_second)
         return _null_like(_rows_as_bytes(np.column_stack([seconds, fraction * (10**9 // per_second)])), array)
     return key if pa.types.is_binary(key.type) else _null_like(_delimited([key]), array)

@@ -7,8 +7,8 @@ from uuid import uuid4
 
 import pyarrow as pa
 
+from avpath.columns import record_batch
 from refold.plugins.processor import Records
-from refold.schemas.nesting import record_batch
 
 # Arrow's IPC format refuses more than 64 levels, and a map counts as two.
 _DEEPEST_IN_IPC = 60

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.numbers import MAX_DECIMAL_DIGITS
 from refold.errors import RunError
 from refold.relational.batches import Numbers
 from refold.relational.keys import stored_words
@@ -34,7 +35,7 @@ class Adder:
         if pa.types.is_decimal128(self.kind):
             return pa.decimal128(38, self.kind.scale)
         if pa.types.is_decimal256(self.kind):
-            return pa.decimal256(76, self.kind.scale)
+            return pa.decimal256(MAX_DECIMAL_DIGITS, self.kind.scale)
         return pa.float64() if pa.types.is_floating(self.kind) else pa.int64()
 
     def zeros(self, count: int) -> Digits:

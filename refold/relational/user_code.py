@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import record_batch
 from avpath.errors import BadValuesError, did_you_mean
 from avpath.values import from_python, to_records
 from refold.errors import RunError, mistake
 from refold.plugins.processor import Rows
 from refold.schemas.conforming import conformer, lost_field
 from refold.schemas.foreign import adopt, adopt_schema
-from refold.schemas.nesting import record_batch
 
 Function = Callable[[Any], Any]
 

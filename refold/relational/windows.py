@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from avpath.columns import record_batch
 from refold.plugins.processor import Records, Spool, Workspace
 from refold.relational.batches import (
     Flags,
@@ -26,7 +27,6 @@ from refold.relational.partitions import in_input_order
 from refold.relational.preparing import KEY, RECORD
 from refold.relational.sorting import by_columns, sort
 from refold.relational.window_functions import Frame, WindowFunction
-from refold.schemas.nesting import record_batch
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.columns import blaming, record_batch, struct_like
 from avpath.errors import BadValuesError
+from avpath.numbers import is_number
 from avpath.values import from_python, to_python
+from avpath.wording import does_not_fit, dotted
 from refold.schemas import nesting
 from refold.schemas.defaults import default_value
-from refold.schemas.widening import common_type, is_bytes
+from refold.schemas.widening import common_type
 
 Convert = Callable[[pa.Array], pa.Array]
 
@@ -26,7 +29,7 @@ def conformer(source: pa.Schema, target: pa.Schema) -> Callable[[pa.RecordBatch]
     if source.equals(target, check_metadata=True):
         return lambda batch: batch
     convert = _record(types.root_field(source), types.root_field(target), "")
-    return lambda batch: nesting.record_batch(target, convert(batch.to_struct_array()).flatten(), len(batch))
+    return lambda batch: record_batch(target, convert(batch.to_struct_array()).flatten(), len(batch))
 
 
 def needed_part(source: pa.Schema, target: pa.Schema) -> pa.Schema:
@@ -75,7 +78,7 @@ def _lost_fields(source: pa.Field, target: pa.Field, path: str) -> Iterator[str]
     elif types.is_record(source) and types.is_record(target):
         wanted = dict(zip(_origins(source, target), target.type, strict=True))
         for index, child in enumerate(source.type):
-            below = f"{path}.{child.name}"
+            below = path + dotted(child.name)
             yield from _lost_fields(child, wanted[index], below) if index in wanted else [below]
     elif source.type.id == target.type.id and pa.types.is_nested(source.type):
         yield from _lost_fields(types.member(source), types.member(target), f"{path}[*]")
@@ -113,9 +116,9 @@ def _converter(source: pa.Field, target: pa.Field, path: str) -> Convert:
 
 
 def _family(kind: pa.DataType) -> object:
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if is_number(kind):
         return "number"
-    if pa.types.is_string(kind) or is_bytes(kind):
+    if pa.types.is_string(kind) or types.is_bytes(kind):
         return "text"
     return "time" if pa.types.is_time(kind) else (kind.id, getattr(kind, "tz", None))
 
@@ -128,12 +131,8 @@ def _never_fits(source: pa.Field, target: pa.Field, path: str) -> ValueError:
 
 def _refuse(mask: pa.Array, array: pa.Array, source: pa.Field, target: pa.Field, path: str) -> None:
     if len(rows := nesting.rows_where(mask)):
-        shown = (
-            "null" if value is None else repr(value)[:80] for value in to_python(array.take(rows), source)
-        )
-        raise BadValuesError(
-            rows.tolist(), [f"{path}: {text} does not fit {types.describe(target)}" for text in shown]
-        )
+        values = to_python(array.take(rows), source)
+        raise BadValuesError(rows.tolist(), [f"{path}: {does_not_fit(value, target)}" for value in values])
 
 
 def _only_nulls(array: pa.Array, source: pa.Field, target: pa.Field, path: str) -> pa.Array:
@@ -143,7 +142,7 @@ def _only_nulls(array: pa.Array, source: pa.Field, target: pa.Field, path: str) 
 
 def _record(source: pa.Field, target: pa.Field, path: str) -> Convert:
     def column(index: int | None, child: pa.Field) -> Callable[[pa.Array, list[pa.Array]], pa.Array]:
-        below = f"{path}.{child.name}"
+        below = path + dotted(child.name)
         if index is None:
             fill = filler(child, below)
             return lambda array, _: fill(len(array))
@@ -164,7 +163,7 @@ def _record(source: pa.Field, target: pa.Field, path: str) -> Convert:
 
     def convert(array: pa.Array) -> pa.Array:
         children = array.flatten()
-        return nesting.record_array(target.type, [make(array, children) for make in columns], array)
+        return struct_like(target.type, [make(array, children) for make in columns], array)
 
     return convert
 
@@ -218,7 +217,7 @@ def _union(source: pa.Field, target: pa.Field, path: str) -> Convert:
             children.append(_gather({tag: feed(parts[tag]) for tag, feed in feeds.items()}, tags, new))
         if not types.is_union(target):
             return children[0]
-        return nesting.record_array(target.type, [pa.array(np.maximum(new_tags[tags], 0)), *children], array)
+        return struct_like(target.type, [pa.array(np.maximum(new_tags[tags], 0)), *children], array)
 
     return convert
 
@@ -281,10 +280,8 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 
 def _value_by_value(array: pa.Array, source: pa.Field, target: pa.Field, path: str) -> pa.Array:
-    values = to_python(array.cast(pa.binary()) if is_bytes(target.type) else array, source)
+    values = to_python(array.cast(pa.binary()) if types.is_bytes(target.type) else array, source)
     if pa.types.is_string(target.type):
         values = [value if value is None else value.decode(errors="surrogateescape") for value in values]
-    try:
+    with blaming(None, f"{path}: "):
         return from_python(values, target.with_nullable(True))
-    except BadValuesError as error:
-        raise BadValuesError(error.rows, [f"{path}: {reason}" for reason in error.reasons]) from None

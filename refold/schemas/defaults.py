@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from avpath import types
 from avpath.values import from_python, to_python
-from refold.schemas.widening import is_bytes
 
 _UNFIT = (ValueError, TypeError, AttributeError, LookupError, OverflowError)
 
@@ -36,7 +35,7 @@ def _from_avro_json(value: Any, field: pa.Field) -> Any:
         return [_from_avro_json(element, types.member(field)) for element in value]
     if pa.types.is_decimal(kind) and isinstance(value, str):
         return Decimal(f"{int.from_bytes(value.encode('latin-1'), signed=True)}E-{kind.scale}")
-    if is_bytes(kind):
+    if types.is_bytes(kind):
         return value.encode("latin-1")
     if pa.types.is_temporal(kind):
         return to_python(pa.array([value], kind), field)[0]

@@ -7,11 +7,9 @@ import pyarrow as pa
 from avpath import types
 from avpath.type_names import union_of
 from avpath.values import to_python
-from refold.schemas.conforming import aliases, choices, conformer, needed_part, type_name
+from refold.schemas.conforming import aliases, choices, type_name
 from refold.schemas.defaults import default_value
 from refold.schemas.widening import common_type
-
-__all__ = ["conformer", "merge_schemas", "needed_part"]
 
 
 def merge_schemas(schemas: Iterable[pa.Schema]) -> pa.Schema:

@@ -7,7 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
-from avpath.type_names import MAX_DECIMAL_DIGITS, decimal_type, union_of
+from avpath.columns import only_where, record_batch, struct_like, struct_of, validity
+from avpath.numbers import MAX_DECIMAL_DIGITS, decimal_type
+from avpath.type_names import union_of
+from avpath.wording import dotted
 from refold.limits import MAX_FIELDS, MAX_NESTING
 from refold.schemas import nesting
 
@@ -24,7 +27,6 @@ _SCALARS = {
     pa.time32("s"): pa.time32("ms"),
 }
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
-_UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _HEX_PAIRS = np.array([f"{byte:02x}" for byte in range(256)], "S2")
 
 
@@ -45,7 +47,7 @@ def adopt(batch: pa.RecordBatch, adopted: pa.Schema) -> pa.RecordBatch:
             columns.append(_adopt_array(column, field))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ValueError(f"the field .{field.name} cannot be read unchanged: {error}") from error
-    return nesting.record_batch(adopted, columns, len(batch))
+    return record_batch(adopted, columns, len(batch))
 
 
 def _adopt_field(field: pa.Field, path: str, depth: int) -> pa.Field:
@@ -86,7 +88,7 @@ def _adopt_record(field: pa.Field, path: str, depth: int) -> pa.DataType:
         children[child.name] = (
             pa.field(child.name, pa.int16(), False)
             if is_tag
-            else _adopt_field(child, f"{path}.{child.name}", depth + (not types.is_union(field)))
+            else _adopt_field(child, path + dotted(child.name), depth + (not types.is_union(field)))
         )
     return pa.struct(children.values())
 
@@ -138,7 +140,7 @@ def _adopt_array(array: pa.Array, field: pa.Field) -> pa.Array:
         return _union_array(array, field)
     if pa.types.is_struct(kind):
         children = [_adopt_array(_child(array, index), child) for index, child in enumerate(field.type)]
-        return nesting.record_array(field.type, children, array)
+        return struct_like(field.type, children, array)
     if pa.types.is_nested(kind):
         offsets, inner = nesting.members(array)
         if types.is_map(field):
@@ -157,9 +159,7 @@ def _adopt_array(array: pa.Array, field: pa.Field) -> pa.Array:
 def _child(records: pa.Array, index: int) -> pa.Array:
     """A nested record takes its parent's nulls. Plain `flatten` aborts the process at an Arrow union."""
     child = records.field(index)
-    if not (records.null_count and pa.types.is_struct(child.type)):
-        return child
-    return nesting.record_array(pa.struct({"": child.type}), [child], records).flatten()[0]
+    return only_where(child, validity(records)) if pa.types.is_struct(child.type) else child
 
 
 def _check_tags(array: pa.Array, field: pa.Field) -> None:
@@ -192,7 +192,7 @@ def _union_array(array: pa.Array, field: pa.Field) -> pa.Array:
         present[nesting.rows_where(children[-1].is_valid())] = True
     if len(kept) == 1:
         return children[0]
-    return nesting.record_array(field.type, [pa.array(tags), *children], pa.array(tags, mask=~present))
+    return struct_of(field.type, [pa.array(tags), *children], rows, present)
 
 
 def _uuid_text(stored: pa.Array) -> pa.Array:
@@ -205,7 +205,7 @@ def _uuid_text(stored: pa.Array) -> pa.Array:
 
 def _duration_text(array: pa.Array) -> pa.Array:
     def text(months: int, days: int, count: int, unit: str) -> str:
-        seconds = Decimal(count).scaleb(-_UNIT_DIGITS[unit]).normalize()
+        seconds = Decimal(count).scaleb(-types.UNIT_DIGITS[unit]).normalize()
         return f"P{f'{months}M' if months else ''}{f'{days}D' if days else ''}T{seconds:f}S"
 
     if pa.types.is_duration(array.type):

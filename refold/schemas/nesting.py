@@ -5,26 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
-
-
-def null_mask(array: pa.Array) -> pa.Array | None:
-    return array.is_null() if array.null_count else None
-
-
-def record_array(kind: pa.DataType, children: Sequence[pa.Array], like: pa.Array) -> pa.Array:
-    """Records of `children`, as many as `like` has rows and null where it is."""
-    valid = pc.invert(array_nulls).buffers()[1] if (array_nulls := null_mask(like)) is not None else None
-    return pa.Array.from_buffers(kind, len(like), [valid], children=list(children))
-
-
-def record_batch(schema: pa.Schema, columns: Sequence[pa.Array], rows: int) -> pa.RecordBatch:
-    """Unlike `pa.record_batch`, this keeps the number of rows when there are no columns."""
-    if columns:
-        return pa.RecordBatch.from_arrays(list(columns), schema=schema)
-    empty = pa.Array.from_buffers(pa.struct([]), rows, [None], children=[])
-    return pa.RecordBatch.from_struct_array(empty).replace_schema_metadata(schema.metadata)
 
 
 def members(array: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
@@ -47,7 +28,9 @@ def collection_array(
 ) -> pa.Array:
     """Arrays from their elements, or maps from their keys and values, null where `like` is."""
     builder = pa.MapArray if pa.types.is_map(kind) else pa.ListArray
-    return builder.from_arrays(pa.array(offsets), *parts, type=kind, mask=null_mask(like))
+    return builder.from_arrays(
+        pa.array(offsets), *parts, type=kind, mask=like.is_null() if like.null_count else None
+    )
 
 
 def rows_where(mask: pa.Array) -> NDArray[np.intp]:

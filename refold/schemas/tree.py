@@ -1,12 +1,12 @@
 """A schema drawn as a tree."""
 
-import json
 from collections.abc import Iterator
 
 import pyarrow as pa
 
 from avpath import types
 from avpath.reshape import innermost
+from avpath.wording import field_label
 
 
 def schema_tree(schema: pa.Schema) -> str:
@@ -22,11 +22,6 @@ def type_label(field: pa.Field) -> str:
     else:
         label = types.describe(field)
     return label + ("?" if field.nullable and not pa.types.is_null(field.type) else "")
-
-
-def field_label(name: str) -> str:
-    """The name as a path has it, without the dot."""
-    return name if name.isascii() and name.isidentifier() else json.dumps(name, ensure_ascii=False)
 
 
 def _lines(fields: list[pa.Field], indent: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from avpath.columns import record_batch
 from avpath.errors import BadValuesError
 from avpath.needs import NOTHING, prune
 from refold.errors import RunError
@@ -14,8 +15,7 @@ from refold.plugins.processor import Records, Workspace
 from refold.relational.batches import BATCH_ROWS, Flags, column_of, glued, kept, per_batch, taken
 from refold.relational.groups import Groups
 from refold.relational.preparing import KEY, unwrapped
-from refold.schemas.evolution import conformer
-from refold.schemas.nesting import record_batch
+from refold.schemas.conforming import conformer
 from refold.streams.durations import SECOND
 from refold.streams.windows import NEVER, Bounds, WindowStep, by_end, times_of
 

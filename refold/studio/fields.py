@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from avpath import types
-from refold.schemas.tree import field_label, type_label
+from avpath.wording import field_label
+from refold.schemas.tree import type_label
 
 
 @dataclass(frozen=True)

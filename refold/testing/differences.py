@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from refold.schemas.tree import field_label
+from avpath.wording import field_label
 
 _MOST = 20
 _NONE = object()

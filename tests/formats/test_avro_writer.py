@@ -7,9 +7,13 @@ import pyarrow as pa
 import pytest
 
 from avpath import types
+from avpath.additions import compile_add
+from avpath.assigning import compile_update
 from avpath.avro_schema import to_arrow
+from avpath.dropping import compile_drop, dropped
 from avpath.errors import BadValuesError
 from avpath.needs import prune
+from avpath.reshape import reshape
 from avpath.values import from_records, to_records
 from refold.errors import PipelineError, RunError
 from refold.formats.avro import writer as writer_module
@@ -256,3 +260,20 @@ def test_appending_other_records_is_refused(fields, message, tmp_path):
     old = save(tmp_path / "old.avro", record(n="long"), [{"n": 1}])
     with pytest.raises(RunError, match=message):
         write_table(tmp_path / "new.avro", table_of([], **fields), existing=old)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda name, schema: compile_drop([dropped(f".{name}.zip", schema)]),
+        lambda name, schema: compile_update(f".{name}.zip", "string(.)", schema),
+        lambda name, schema: compile_add(f".{name}.country", '"FR"', schema),
+        lambda name, schema: reshape(schema, [(name,)], lambda route, kept: kept[:1] if route else kept),
+    ],
+    ids=["drop", "update", "add", "reshape"],
+)
+@pytest.mark.parametrize(("changed", "names"), [("home", ["Addr_2", "Addr"]), ("work", ["Addr", "Addr_2"])])
+def test_a_shared_record_type_keeps_its_name_where_it_is_untouched(change, changed, names):
+    address = record(city="string", zip="int") | {"name": "Addr"}
+    schema = change(changed, to_arrow(record(home=address, work="Addr"))).schema
+    assert [field["type"]["name"] for field in to_avro(schema)["fields"]] == names

@@ -287,11 +287,11 @@ def test_declared_types(reader):
         2: {"zip": "123", "n": 7, "f": pytest.approx(0.1), "on": day, "ok": True, "l": [other], "new": None}
     }
     assert bad == {
-        3: ".n: '2.5' does not fit int",
-        4: ".on: '2023-02-29' does not fit date",
-        5: ".l: '[1]' does not fit array<date>",
+        3: '.n: "2.5" does not fit int',
+        4: '.on: "2023-02-29" does not fit date',
+        5: '.l: "[1]" does not fit array<date>',
         6: "the column 'other' is not in the schema",
-        7: ".f: '0.123456789012' does not fit float",
+        7: '.f: "0.123456789012" does not fit float',
     }
     assert decode_all(source)[0].unreadable[0].text == "1,2.5,,,,,"
 

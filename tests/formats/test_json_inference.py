@@ -6,13 +6,13 @@ from decimal import Decimal
 import pytest
 
 from avpath import types
-from avpath.values import to_records
+from avpath.values import from_records, to_records
 from refold import limits
 from refold.errors import RunError
 from refold.formats.contract import Split
 from refold.formats.json import inference
 from refold.formats.json import reader as reader_module
-from refold.formats.json.records import infer_schema, to_batch
+from refold.formats.json.records import infer_schema
 from support.files import decode_all
 from support.json_cases import as_text, exactly, open_text, random_lines
 
@@ -118,7 +118,7 @@ def test_python_values():
     schema = infer_schema(iter(records))
     kinds = ["date", "timestamp", "local_timestamp", "time", "decimal(38, 2)", "bytes", "long | string"]
     assert list(map(types.describe, schema)) == kinds
-    assert to_records(to_batch(records, schema)) == records
+    assert to_records(from_records(records, schema)) == records
 
 
 @pytest.mark.parametrize(

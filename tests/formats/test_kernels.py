@@ -5,7 +5,7 @@ import sys
 import pytest
 
 HELPER = """
-from refold.formats.kernels import inline
+from avpath.kernels import inline
 
 @inline
 def step(value):
@@ -13,7 +13,7 @@ def step(value):
 """
 PROGRAM = """
 from concurrent.futures import ThreadPoolExecutor
-from refold.formats.kernels import kernel
+from avpath.kernels import kernel
 from helper import step
 
 @kernel

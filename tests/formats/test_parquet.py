@@ -16,8 +16,8 @@ from refold.errors import RunError
 from refold.formats.contract import Split
 from refold.formats.parquet.reader import ParquetInput
 from refold.formats.parquet.writer import ParquetOutput
+from refold.schemas.conforming import conformer
 from refold.schemas.declared import declared_schema
-from refold.schemas.evolution import conformer
 from support.files import decode_all, local_file, read_records
 from support.typed_records import random_batch
 from support.writing import write_batches

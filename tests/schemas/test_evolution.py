@@ -10,7 +10,8 @@ from avpath.errors import BadValuesError
 from avpath.needs import prune
 from avpath.type_names import parse_type
 from avpath.values import from_records, to_records
-from refold.schemas.evolution import conformer, merge_schemas, needed_part
+from refold.schemas.conforming import conformer, needed_part
+from refold.schemas.evolution import merge_schemas
 from support.typed_records import random_batch, without_nulls
 
 
@@ -103,7 +104,7 @@ def test_enum_symbols_are_joined():
         for symbols in (["A", "B"], ["C", "A"])
     )
     assert types.details(merge_schemas([first, second])[0])["symbols"] == ["A", "B", "C"]
-    with pytest.raises(BadValuesError, match="'C' does not fit enum"):
+    with pytest.raises(BadValuesError, match='"C" does not fit enum'):
         conformed([{"e": "A"}, {"e": None}, {"e": "C"}], second, first)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from refold.formats.json.records import to_batch
+from avpath.values import from_records
 from refold.schemas.declared import declared_schema
 from refold.streams.avro_messages import AVRO_KERNELS, AvroCodec
 from refold.streams.codecs import JSON_KERNELS, JsonCodec
@@ -13,7 +13,7 @@ RECORDS = [{"n": n, "tags": ["a\nb"] * (n % 3), "either": n if n % 2 else "x"} f
 @pytest.mark.parametrize(("model", "kernels"), [(JsonCodec, JSON_KERNELS), (AvroCodec, AVRO_KERNELS)])
 def test_messages_make_the_round_trip_and_damaged_ones_stand_alone(monkeypatch, model, kernels, fast):
     monkeypatch.setattr(kernels, "serve", lambda _: fast)
-    codec, batch = model(SCHEMA), to_batch(RECORDS, SCHEMA)
+    codec, batch = model(SCHEMA), from_records(RECORDS, SCHEMA)
     messages = codec.to_messages(batch)
     damaged = {3: messages[3][:-1], 4: b"", 150: messages[150] + messages[151]}
     decoded = codec.from_messages([damaged.get(row, message) for row, message in enumerate(messages)])

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 import avpath
 from avpath import needs, types
-from avpath.migrations import compile_drop, compile_update, dropped
+from avpath.assigning import compile_update
+from avpath.dropping import compile_drop, dropped
 from avpath.values import to_python, to_records
 from support import naive_avpath
 from support.random_paths import random_batch, random_condition, random_path, random_step

@@ -6,9 +6,9 @@ from decimal import Decimal
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import record_batch
 from avpath.type_names import parse_type, union_of
 from avpath.values import from_python
-from refold.schemas.nesting import record_batch
 
 SCALARS = {
     "boolean": [True, False],

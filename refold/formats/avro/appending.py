@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from avpath import types
 from avpath.needs import EVERYTHING
+from avpath.wording import dotted
 from refold.errors import RunError
 from refold.formats.avro import codecs, container
 from refold.formats.avro.container import Chunk, Header
@@ -62,7 +63,7 @@ def _clashes(path: str, old: pa.Field, new: pa.Field, merged: pa.Field) -> Itera
     elif types.is_record(old) and types.is_record(new):
         olds, news = ({child.name: child for child in record.type} for record in (old, new))
         for child in merged.type:
-            below = f"{path}.{child.name}"
+            below = path + dotted(child.name)
             if child.name in olds and child.name in news:
                 yield from _clashes(below, olds[child.name], news[child.name], child)
             elif child.nullable and not (olds | news)[child.name].nullable:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from avpath.columns import stored_offsets, to_mask
 from refold.formats.avro import logical
 from refold.formats.avro.layout import Node
 from refold.formats.avro.logical import Report
@@ -46,9 +47,7 @@ def _tags(branches: list[pa.Array], length: int) -> pa.Array:
 def is_valid(array: pa.Array) -> NDArray[np.bool_]:
     if array.null_count in (0, len(array)):
         return np.full(len(array), array.null_count == 0)
-    bits = np.frombuffer(array.buffers()[0], np.uint8)[array.offset >> 3 :]
-    skipped = array.offset & 7
-    return np.unpackbits(bits, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+    return to_mask(array.is_valid())
 
 
 class Column(NamedTuple):
@@ -71,7 +70,7 @@ def take_apart(node: Node, array: pa.Array, report: Report) -> dict[Node, Column
         present = is_valid(array) if array.null_count and node.children else None
         if node.kind in ("array", "map"):
             array = _without_hidden_members(array, present)
-            offsets = logical.offsets_of(array)
+            offsets = stored_offsets(array)
             columns[node] = Column(array)
             visit(
                 node.children[0],
@@ -102,6 +101,6 @@ def take_apart(node: Node, array: pa.Array, report: Report) -> dict[Node, Column
 
 def _without_hidden_members(lists: pa.Array, present: NDArray[np.bool_] | None) -> pa.Array:
     """A null list may span members that mean nothing, and must not be found fault with."""
-    if present is None or not np.diff(logical.offsets_of(lists))[~present].any():
+    if present is None or not np.diff(stored_offsets(lists))[~present].any():
         return lists
     return lists.take(pa.array(np.arange(len(lists)), mask=~present))

@@ -88,7 +88,7 @@ class _Plan:
         if source.equals(decoder.inferred.schema, check_metadata=True):
             self.root = layout(source, self.schema)
             return
-        from refold.schemas.evolution import conformer, needed_part
+        from refold.schemas.conforming import conformer, needed_part
 
         kept = needed_part(source, self.schema)
         self.root = layout(source, kept)

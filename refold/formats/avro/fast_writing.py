@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from avpath.columns import stored_offsets
 from refold.formats.avro import logical, write_kernel
 from refold.formats.avro.codecs import PADDING
 from refold.formats.avro.columns import Column, is_valid
@@ -105,11 +106,11 @@ def _place(code: int, node: Node, columns: dict[Node, Column], arena: _Arena) ->
     if code == UNION:
         return -1 if node.kind != "union" else arena.add(_branches(node, stored), 0, 4 * len(array)), 0, 0
     if code == ENTER:
-        offsets = logical.offsets_of(array)
+        offsets = stored_offsets(array)
         return arena.add(offsets, 0, offsets.nbytes), -int(offsets[0]), len(columns[node.children[0]].array)
     assert stored is not None
     if code == BYTES:
-        offsets = logical.offsets_of(stored)
+        offsets = stored_offsets(stored)
         first, last = int(offsets[0]), int(offsets[-1])
         text = arena.add(stored.buffers()[2], first, last - first)
         return arena.add(offsets, 0, offsets.nbytes), text - first, text + last - first

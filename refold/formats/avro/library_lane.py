@@ -15,7 +15,7 @@ import fastavro
 import pyarrow as pa
 
 from avpath.avro_schema import PRIMITIVES
-from refold.formats.avro import logical
+from avpath.columns import stored_offsets
 from refold.formats.avro.columns import Buffers, Column
 from refold.formats.avro.layout import Node
 from refold.formats.avro.varints import long_bytes
@@ -113,7 +113,7 @@ def _values(node: Node, columns: dict[Node, Column]) -> list[Any]:
         rows = zip(*children, strict=True) if children else [()] * len(array)
         values = [dict(zip(names, row, strict=True)) for row in rows]
     elif children:
-        offsets = logical.offsets_of(array)
+        offsets = stored_offsets(array)
         values = [children[0][start:stop] for start, stop in pairwise((offsets - offsets[0]).tolist())]
     if not array.null_count:
         return values

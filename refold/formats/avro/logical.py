@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from avpath.columns import stored_offsets
+from avpath.wording import shown
 from refold.formats.avro.layout import Node, stored_type
 
 Report = Callable[[int, str], None]  # takes the index of a bad value and what is wrong with it
@@ -21,12 +23,6 @@ _UUID = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 def numbers(buffer: pa.Buffer | None, dtype: Any, count: int, start: int = 0) -> NDArray[Any]:
     found: NDArray[Any] = np.frombuffer(buffer or b"", dtype, start + count)
     return found[start:]
-
-
-def offsets_of(array: pa.Array) -> NDArray[np.int32]:
-    if len(array) == 0:
-        return np.zeros(1, np.int32)
-    return numbers(array.buffers()[1], np.int32, len(array) + 1, array.offset)
 
 
 def report_where(bad: Any, report: Report, reason: Callable[[int], str]) -> None:
@@ -69,7 +65,9 @@ def to_stored(node: Node, array: pa.Array, report: Report) -> pa.Array:
         indexes = pc.index_in(array, _symbols(node))
         if indexes.null_count > array.null_count:
             unknown = pc.and_(indexes.is_null(), array.is_valid())
-            report_where(unknown, report, lambda at: f"{node.path}: {array[at].as_py()!r} is not in the enum")
+            report_where(
+                unknown, report, lambda at: f"{node.path}: {shown(array[at].as_py())} is not in the enum"
+            )
         return indexes
     if pa.types.is_decimal(held):
         return _decimal_bytes(node, array, report)
@@ -128,7 +126,7 @@ def _validate(array: pa.Array, report: Report, reason: str, start: int = 0) -> N
 
 def _is_text(array: pa.Array) -> bool:
     """Quicker than validating each string: the bytes are UTF-8, and no string starts mid-character."""
-    offsets = offsets_of(array)
+    offsets = stored_offsets(array)
     data = numbers(array.buffers()[2], np.int8, int(offsets[-1]))
     if data.min(initial=0) >= 0:
         return True
@@ -186,7 +184,7 @@ def _uuid_texts(stored: Matrix) -> list[pa.Buffer]:
 def _uuid_bytes(node: Node, array: pa.Array, report: Report) -> Matrix:
     matches = pc.match_substring_regex(array, _UUID)
     wrong = pc.invert(matches).fill_null(False)
-    report_where(wrong, report, lambda at: f"{node.path}: {array[at].as_py()!r} is not a UUID")
+    report_where(wrong, report, lambda at: f"{node.path}: {shown(array[at].as_py())} is not a UUID")
     texts = pc.if_else(matches.fill_null(False), array, "0" * 36).cast(pa.binary(36))
     digits = _matrix(texts.buffers()[1], len(texts), 36, texts.offset)[:, _UUID_DIGITS]
     values = (digits & 0xF) + (digits >> 6) * np.uint8(9)

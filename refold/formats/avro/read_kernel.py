@@ -8,10 +8,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from avpath.kernels import inline, kernel
 from refold.formats.avro import program
 from refold.formats.avro.memory import copy, load8, load32, load64, shift_right, store8, store32, store64
 from refold.formats.avro.program import Table
-from refold.formats.kernels import inline, kernel
 
 Memory = NDArray[np.uint8]
 _NOWHERE = 1 << 62  # the position after a malformed number, which is past the end of any block

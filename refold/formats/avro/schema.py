@@ -106,9 +106,12 @@ class _Namer:
     def __init__(self, root: Node) -> None:
         named = [node for node in root.walk() if node.kind in _NAMED]
         self.shapes = _shapes(named)
-        # A name that a type brought along is kept for the first shape that has it.
-        self.unclaimed = {_wanted_name(node) for node in named if "name" in node.attributes}
-        self.taken = set(self.unclaimed)
+        # A name that several shapes brought along stays with the first that no step has altered.
+        self.owners: dict[str, int] = {}
+        for node in sorted(named, key=lambda node: types.ALTERED in (node.field.metadata or {})):
+            if "name" in node.attributes:
+                self.owners.setdefault(_wanted_name(node), self.shapes[node])
+        self.taken = set(self.owners)
         self.names: dict[int, str] = {}
 
     def spell(self, node: Node, namespace: str) -> Any:
@@ -122,9 +125,8 @@ class _Namer:
         wanted = _wanted_name(node)
         if known or "name" not in node.attributes:
             wanted = full_name({"name": wanted}, enclosing)
-        is_own = "name" in node.attributes and not known and wanted in self.unclaimed
+        is_own = not known and self.owners.get(wanted) == self.shapes[node]
         name = self.names[self.shapes[node]] = wanted if is_own else self._new_name(wanted)
-        self.unclaimed.discard(name)
         namespace, _, short = name.rpartition(".")
         definition = _definition(node, lambda child: self.spell(child, namespace))
         if not is_own:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from avpath import types
 from avpath.functions.number_casts import to_number
 from avpath.needs import EVERYTHING
+from avpath.numbers import is_number
 from avpath.values import from_python
 from refold.formats.csv import formulas
 from refold.formats.csv.numbers import Notation, without_empties
@@ -40,7 +41,7 @@ def _values_or_nulls(cells: pa.StringArray, field: pa.Field, notation: Notation)
         return cells
     if pa.types.is_boolean(kind):
         return pc.less(pc.index_in(pc.ascii_lower(cells), pa.array(_TRUE + _FALSE)), len(_TRUE))
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if is_number(kind):
         numbers = to_number(notation.plain(pc.if_else(notation.doubtful(cells), None, cells)), kind)
         return _as_float(numbers) if kind == pa.float32() else numbers
     if is_spelled(field):

@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import record_batch
 from avpath.needs import Needs, prune
+from avpath.wording import dotted, shown
 from refold.errors import RunError
 from refold.formats.contract import Decoded, Inferred, SchemaMisfitError, Unreadable
 from refold.formats.csv import formulas
@@ -17,7 +19,7 @@ from refold.formats.csv.layout import unique_names
 from refold.formats.csv.numbers import profile, without_empties
 from refold.formats.csv.options import CsvOptions
 from refold.schemas.conforming import aliases, conformer, filler
-from refold.schemas.nesting import record_batch, rows_where
+from refold.schemas.nesting import rows_where
 
 DOUBTFUL = "may be a fraction or thousands; set `decimal` or `thousands` to its mark"
 
@@ -122,7 +124,7 @@ class DeclaredDecoder(Decoder):
 
         if source is None:
             try:
-                return filler(field, f".{field.name}")(len(cells.lines))
+                return filler(field, dotted(field.name))(len(cells.lines))
             except ValueError as error:
                 raise RunError(f"{chunk.file}: {error}") from error
         texts, notation = cells.columns[source], chunk.layout.notation
@@ -130,9 +132,9 @@ class DeclaredDecoder(Decoder):
         rows = rows_where(unfit)
         texts = texts.take(rows)
         for row, text, doubt in zip(rows.tolist(), texts.to_pylist(), notation.doubtful(texts), strict=True):
-            shown = "an empty cell" if text is None else repr(text[:80])
+            cell = "an empty cell" if text is None else shown(text)
             complaint = DOUBTFUL if doubt.as_py() else f"does not fit {types.describe(field)}"
-            reasons.setdefault(row, f".{field.name}: {shown} {complaint}")
+            reasons.setdefault(row, f"{dotted(field.name)}: {cell} {complaint}")
         return values
 
 

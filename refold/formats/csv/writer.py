@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from avpath.columns import Mask, to_mask
+from avpath.columns import Mask, text_bytes, to_mask
 from avpath.errors import BadValuesError
-from avpath.functions.buffers import present, text_bytes
+from avpath.functions.buffers import present
 from avpath.printing import scalar_text
 from refold.errors import RunError
 from refold.formats.contract import FileWriter, Split, Writer

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import record_batch
 from avpath.errors import BadValuesError
 from avpath.needs import EVERYTHING, Needs, prune
 from avpath.values import from_python
@@ -16,7 +17,6 @@ from refold.formats.json.fitting import fitter
 from refold.formats.json.parsing import MalformedError, find_flaw, parse_record
 from refold.formats.json.window import Chunk, Offsets
 from refold.schemas.conforming import conformer
-from refold.schemas.nesting import record_batch
 
 Spans = tuple[Offsets, Offsets]
 

@@ -11,16 +11,17 @@ import pyarrow as pa
 from avpath import types
 from avpath.errors import BadValuesError
 from avpath.needs import EVERYTHING, Needs, below
+from avpath.numbers import MAX_DECIMAL_DIGITS
 from avpath.values import from_python, to_python
 from refold.formats.json.parsing import TOO_LONG
-from refold.formats.json.shapes import EXACT_IN_DOUBLE, LONGS, MAX_DIGITS, Flaw, count_digits
+from refold.formats.json.shapes import EXACT_IN_DOUBLE, LONGS, Flaw, count_digits
 from refold.formats.json.spellings import NOT_FINITE, is_spelled, read_spelled
 from refold.schemas.conforming import choices
 from refold.schemas.defaults import default_value
 
 Fit = Callable[[Any], Any]
 
-_TOO_LARGE = 10**MAX_DIGITS
+_TOO_LARGE = 10**MAX_DECIMAL_DIGITS
 
 
 def takes_objects(field: pa.Field) -> bool:

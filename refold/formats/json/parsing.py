@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
+from avpath.numbers import MAX_DECIMAL_DIGITS
 from refold import limits
-from refold.formats.json.shapes import MAX_DIGITS, Flaw, fits_a_decimal
+from refold.formats.json.shapes import Flaw, fits_a_decimal
 
 NOT_UTF8 = "the text is not UTF-8; set `encoding`, such as cp1252 or utf-16"
 _TOO_DEEP = f"the record is nested more than {limits.MAX_NESTING} deep"
-TOO_LONG = f"a number has more than {MAX_DIGITS} digits"
+TOO_LONG = f"a number has more than {MAX_DECIMAL_DIGITS} digits"
 _LIBRARY_MESSAGE = re.compile(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?", re.DOTALL)
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
@@ -36,7 +37,7 @@ def _fraction(text: str) -> float | Decimal | Flaw:
         return Flaw(TOO_LONG)
     if Decimal(repr(double)) == exact:
         return double
-    if abs(exact.adjusted()) > MAX_DIGITS:
+    if abs(exact.adjusted()) > MAX_DECIMAL_DIGITS:
         return Flaw(TOO_LONG)
     exact = exact.normalize(Context(prec=len(text)))
     return exact if fits_a_decimal(exact) else Flaw(TOO_LONG)

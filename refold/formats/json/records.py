@@ -5,7 +5,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from avpath.values import from_records
 from refold.errors import RunError
 from refold.formats.json.shapes import Shape, ShapeError
 
@@ -22,8 +21,3 @@ def infer_schema(records: Iterable[Mapping[str, Any]]) -> pa.Schema:
     except ShapeError as error:
         raise RunError(str(error)) from None
     return shape.schema()
-
-
-def to_batch(records: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.RecordBatch:
-    """Raises `BadValuesError` for the records that do not fit."""
-    return from_records(records, schema)

@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 
 from avpath import types
+from avpath.numbers import MAX_DECIMAL_DIGITS
 from refold import limits
 
 MAX_RECORD_KEYS = 1000  # an object with more distinct keys is used as a dictionary, and becomes a map
-MAX_DIGITS = 76  # of Arrow's widest decimal
 EXACT_IN_DOUBLE = 2**53
 LONGS = range(-(2**63), 2**63)
 
@@ -73,7 +73,7 @@ class Numbers:
         whole_digits = count_digits(Decimal(str(max(map(abs, values)))))[0] if finite else math.inf
         self.float_whole_digits = max(self.float_whole_digits, whole_digits)
         for value in set(values):
-            while self.float_scale <= MAX_DIGITS and round(value, self.float_scale) != value:
+            while self.float_scale <= MAX_DECIMAL_DIGITS and round(value, self.float_scale) != value:
                 self.float_scale += 1
 
     def absorb(self, other: "Numbers") -> None:
@@ -87,9 +87,13 @@ class Numbers:
         if "exact" in self.kinds:
             scale = max(self.exact_scale, self.float_scale)
             digits = max(self.whole_digits, self.float_whole_digits) + scale
-            if digits <= MAX_DIGITS:
-                return [pa.decimal128(38, scale) if digits <= 38 else pa.decimal256(MAX_DIGITS, scale)]
-            widest = pa.decimal256(MAX_DIGITS, min(self.exact_scale, MAX_DIGITS - self.whole_digits))
+            if digits <= MAX_DECIMAL_DIGITS:
+                return [
+                    pa.decimal128(38, scale) if digits <= 38 else pa.decimal256(MAX_DECIMAL_DIGITS, scale)
+                ]
+            widest = pa.decimal256(
+                MAX_DECIMAL_DIGITS, min(self.exact_scale, MAX_DECIMAL_DIGITS - self.whole_digits)
+            )
             return [pa.float64(), widest] if "float" in self.kinds else [widest]
         if "float" in self.kinds:
             return [pa.int64(), pa.float64()] if "long" in self.kinds else [pa.float64()]
@@ -97,7 +101,7 @@ class Numbers:
 
 
 def fits_a_decimal(value: Decimal) -> bool:
-    return value.is_finite() and sum(count_digits(value)) <= MAX_DIGITS
+    return value.is_finite() and sum(count_digits(value)) <= MAX_DECIMAL_DIGITS
 
 
 def count_digits(value: Decimal) -> tuple[int, int]:

@@ -15,7 +15,7 @@ _TRAILING_ZEROS = r"(\.\d+?)0+(\D|$)"
 def is_spelled(field: pa.Field) -> bool:
     """Whether a string stands for a value of this type without being that value."""
     kind = field.type
-    return bool(pa.types.is_temporal(kind) or pa.types.is_binary(kind) or pa.types.is_fixed_size_binary(kind))
+    return bool(pa.types.is_temporal(kind) or types.is_bytes(kind))
 
 
 def read_spelled(texts: pa.StringArray, field: pa.Field) -> pa.Array:

@@ -18,7 +18,8 @@ from refold.formats.contract import Decoded, Inferred, InputFormat, Reader, Spli
 from refold.formats.parquet.leaves import needed_leaves
 from refold.formats.parquet.scanning import Int96Unit, ParquetSource, Run
 from refold.formats.parquet.storage import original_schema
-from refold.schemas.evolution import conformer, merge_schemas, needed_part
+from refold.schemas.conforming import conformer, needed_part
+from refold.schemas.evolution import merge_schemas
 from refold.schemas.fitting import fitted
 from refold.schemas.foreign import adopt
 from refold.storage.location import File

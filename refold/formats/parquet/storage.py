@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 
 from avpath import types
+from avpath.columns import struct_like
 from refold.schemas import nesting
 from refold.schemas.foreign import adopt_schema
 
@@ -111,7 +112,7 @@ def _stored_children(records: pa.Array, fields: pa.Schema | pa.StructType) -> li
 def _stored_array(array: pa.Array, field: pa.Field) -> pa.Array:
     kind = field.type
     if pa.types.is_struct(kind):
-        return nesting.record_array(kind, _stored_children(array, kind), array)
+        return struct_like(kind, _stored_children(array, kind), array)
     if not pa.types.is_nested(kind):
         return array if array.type == kind else array.cast(kind)
     offsets, inner = nesting.members(array)

@@ -16,7 +16,8 @@ from refold.formats.contract import FileWriter, OutputFormat, Split, Writer
 from refold.formats.parquet import storage
 from refold.formats.parquet.leaves import leaf_arrays
 from refold.formats.parquet.reader import ParquetInput
-from refold.schemas.evolution import conformer, merge_schemas
+from refold.schemas.conforming import conformer
+from refold.schemas.evolution import merge_schemas
 from refold.storage.location import File
 
 Codec = Literal["snappy", "zstd", "gzip", "brotli", "lz4", "none"]

@@ -1,5 +1,6 @@
 """Numbers as text for the writing kernel. Each function may overwrite eight bytes past the end it gives."""
 
+from avpath.kernels import inline, subroutine
 from refold.formats.json.fast.machine import (
     bits_of,
     load8,
@@ -12,7 +13,6 @@ from refold.formats.json.fast.machine import (
 )
 from refold.formats.json.fast.numbers import MARGIN, MINUS, POINT, ZERO, ZEROS, half_gap, power_of_ten
 from refold.formats.json.window import Bytes
-from refold.formats.kernels import inline, subroutine
 
 UNSURE = -1
 _GROUP = unsigned(10**8)

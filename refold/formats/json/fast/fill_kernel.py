@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from avpath.kernels import inline, kernel
 from refold.formats.json.fast.machine import (
     BLOCK,
     load8,
@@ -19,7 +20,6 @@ from refold.formats.json.fast.read_table import ARRAY, BOOLEAN, DOUBLE, LONG, MA
 from refold.formats.json.fast.scan_kernel import ENTRY
 from refold.formats.json.fast.strings import unescape
 from refold.formats.json.window import Bytes
-from refold.formats.kernels import inline, kernel
 
 _LOOK_AHEAD = 32 * ENTRY
 _LOW_HALF = 0xFFFFFFFF

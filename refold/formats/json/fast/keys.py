@@ -5,6 +5,7 @@ Each is a power of two of bytes, all zero at first.
 
 from typing import Any
 
+from avpath.kernels import inline
 from refold.formats.json.fast.machine import (
     BLOCK,
     equal_run,
@@ -16,7 +17,6 @@ from refold.formats.json.fast.machine import (
     unsigned,
 )
 from refold.formats.json.window import Bytes
-from refold.formats.kernels import inline
 
 _MIXER = unsigned(0x9E3779B97F4A7C15)
 _MOST_PROBES = 64

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from avpath.kernels import inline, subroutine
 from refold.formats.json.fast.machine import (
     bits_of,
     double_of,
@@ -16,7 +17,6 @@ from refold.formats.json.fast.machine import (
 )
 from refold.formats.json.fast.strings import failed
 from refold.formats.json.window import Bytes
-from refold.formats.kernels import inline, subroutine
 
 MINUS, _PLUS, POINT, ZERO, _E = b"-+.0e"
 _LONGEST = 64  # characters; the library judges longer numbers

@@ -6,6 +6,7 @@ A record that the kernel is not sure of is declined, and leaves nothing on the t
 
 from typing import Any
 
+from avpath.kernels import inline, kernel
 from refold.formats.json.fast.keys import find_field, index_fields, is_new_key
 from refold.formats.json.fast.machine import (
     BLOCK,
@@ -35,7 +36,6 @@ from refold.formats.json.fast.skipping import (
 from refold.formats.json.fast.strings import QUOTE, list_marks, string_end, unescape
 from refold.formats.json.shapes import EXACT_IN_DOUBLE
 from refold.formats.json.window import Bytes, Offsets
-from refold.formats.kernels import inline, kernel
 
 TAKEN, BLANK, DECLINED = range(3)
 ENTRY = 16

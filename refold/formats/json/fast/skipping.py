@@ -1,10 +1,10 @@
 """Passing over JSON that no step needs, while still checking that it is JSON."""
 
+from avpath.kernels import inline
 from refold.formats.json.fast.machine import load8, load32
 from refold.formats.json.fast.numbers import read_number
 from refold.formats.json.fast.strings import QUOTE, failed, string_end
 from refold.formats.json.window import Bytes
-from refold.formats.kernels import inline
 
 OPEN_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COMMA, COLON, _SPACE = b"{[],: "
 NULL_WORD, TRUE_WORD, _FALS_WORD = (int.from_bytes(word, "little") for word in (b"null", b"true", b"fals"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from avpath.kernels import inline, subroutine
 from refold.formats.json.fast.machine import (
     BLOCK,
     copy_block,
@@ -15,7 +16,6 @@ from refold.formats.json.fast.machine import (
     widen,
 )
 from refold.formats.json.window import PADDING, Bytes
-from refold.formats.kernels import inline, subroutine
 
 QUOTE, BACKSLASH, _U = b'"\\u'
 

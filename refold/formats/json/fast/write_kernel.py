@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from avpath.kernels import inline, kernel, subroutine
 from refold.formats.json.fast.digits import put_double, put_integer
 from refold.formats.json.fast.machine import (
     BLOCK,
@@ -23,7 +24,6 @@ from refold.formats.json.fast.machine import (
 from refold.formats.json.fast.skipping import COMMA, NULL_WORD
 from refold.formats.json.fast.strings import BACKSLASH, QUOTE
 from refold.formats.json.window import Bytes
-from refold.formats.kernels import inline, kernel, subroutine
 
 # Each instruction first writes its fixed text. Those before NEXT then write a value, or null.
 STRING, PRINTED, LONG, DOUBLE, BOOLEAN, RECORD, MEMBERS, UNION, NEXT, JUMP = range(10)

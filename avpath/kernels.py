@@ -1,4 +1,4 @@
-"""How the fast lanes are compiled. Importing this module imports numba, so small jobs must not.
+"""How loops are compiled. Importing this module imports numba, so small jobs must not.
 
 Compiled code does no reference counting and therefore cannot allocate: the caller passes in every array.
 """

@@ -1,24 +1,21 @@
-"""The changes that may change the schema too: assigning an expression, and dropping fields."""
+"""Assigns the value of an expression at any depth, which may change the type there."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from avpath import choices, columns, compiler, constants, edits, numbers, parser, rewrite, tree, types, unify
 from avpath.edits import Edit, Planner, Targets
-from avpath.expression import Schema, Substitutions, scope_of
+from avpath.errors import BadValuesError
+from avpath.expression import Schema, Substitutions
 from avpath.items import Items, View
-from avpath.path import parse_path
+from avpath.path import targets_of
 from avpath.rewrite import Change
 from avpath.selection import Column, Scope, read
 from avpath.strands import Frame, Place, Strand, or_null
-
-
-def _targets(path: str, schema: Schema, substitutions: Substitutions) -> Targets:
-    node, scope = parse_path(path), scope_of(path, schema, substitutions)
-    return Targets(node, compiler.select(node, scope), scope)
 
 
 def compile_update(path: str, expression: str, schema: Schema, substitutions: Substitutions = None) -> Edit:
@@ -26,7 +23,7 @@ def compile_update(path: str, expression: str, schema: Schema, substitutions: Su
 
     The type becomes the expression's, unless the path picks only some of the values.
     """
-    targets = _targets(path, schema, substitutions)
+    targets = targets_of(path, schema, substitutions)
     node, scope = parser.parse(expression), replace(targets.scope, text=expression)
     if not targets.strands:  # the path leads through a field that is always null
         compiler.select(node, scope.at(Strand(pa.field("", pa.null()), path, None)))
@@ -35,7 +32,7 @@ def compile_update(path: str, expression: str, schema: Schema, substitutions: Su
     for place, parts in _outermost(targets).items():
         stored = targets.stored(place)
         subject = Strand(stored, parts[0].label, place)
-        if whole := [strand for strand in parts if _is_whole(strand, place)]:
+        if whole := [strand for strand in parts if edits.is_whole(strand, place)]:
             value = _value(node, scope.at(subject))
             fields[place] = _taking_the_place_of(stored, value.field)
             planners.append(_overwriter(place, whole[0], value))
@@ -45,11 +42,6 @@ def compile_update(path: str, expression: str, schema: Schema, substitutions: Su
     return targets.edit(planners, rewrite.retyped(scope.record, fields))
 
 
-def _is_whole(strand: Strand, place: Place) -> bool:
-    """One branch of a union is only some of the union's values."""
-    return not strand.partial and not (place and isinstance(place[-1], int))
-
-
 def _outermost(targets: Targets) -> dict[Place, list[Strand]]:
     """The targets that are not inside others, which would overwrite them."""
     kept = {}
@@ -57,7 +49,7 @@ def _outermost(targets: Targets) -> dict[Place, list[Strand]]:
         outer = [place[:end] for end in range(len(place)) if place[:end] in targets.by_place]
         if not outer:
             kept[place] = parts
-        elif not any(_is_whole(strand, at) for at in outer for strand in targets.by_place[at]):
+        elif not any(edits.is_whole(strand, at) for at in outer for strand in targets.by_place[at]):
             message = f"{parts[0]} lies inside {targets.by_place[outer[0]][0]}, which is updated too"
             raise targets.error(message, "update them one after the other")
     return kept
@@ -77,12 +69,9 @@ def _whole_record(value: Column, node: tree.Node, scope: Scope) -> Column:
 
     def compute(frame: Frame) -> pa.Array:
         records = value.compute(frame)
-        with columns.blaming(frame.records_of()):
-            columns.refuse(
-                ~View(records).not_null(),
-                "{}: the record cannot become null",
-                pa.repeat(scope.text, len(frame)),
-            )
+        if rows := np.flatnonzero(~View(records).not_null()).tolist():
+            with columns.blaming(frame.records_of()):
+                raise BadValuesError(rows, [f"{scope.text}: the record cannot become null"] * len(rows))
         return records
 
     return Column(value.field.with_nullable(False), compute)
@@ -129,17 +118,13 @@ def _partial_update(parts: Sequence[Strand], node: tree.Node, scope: Scope) -> t
     def converted(column: Column) -> Callable[[Items, Frame], pa.Array]:
         return _maker(choices.converted(column, field, scope.text, scope))
 
-    planners = [_always(place, partial(unify.convert, source=stored, target=field))]
+    planners = [edits.always(place, partial(unify.convert, source=stored, target=field))]
     planners += [edits.replacer(place, strand, converted(value)) for strand in parts]
     for strand in parts:
         if strand.entry:
             created = converted(_value(node, scope.at(strand)))
             planners.append(edits.key_creator(place, strand, created, skip_nulls=True))
     return field, planners
-
-
-def _always(place: Place, change: Change) -> Planner:
-    return lambda _: [(place, change)]
 
 
 def _holding(stored: pa.Field, value: pa.Field) -> pa.Field | None:
@@ -159,33 +144,3 @@ def _holding(stored: pa.Field, value: pa.Field) -> pa.Field | None:
         is_number_for_it = numbers.is_number(old) and (numbers.is_exact(new) or pa.types.is_floating(old))
         held = stored if old == new or (numbers.is_number(new) and is_number_for_it) else None
     return held if held is None or not value.nullable else or_null(held)
-
-
-def dropped(path: str, schema: Schema, substitutions: Substitutions = None) -> Targets:
-    """The fields, array elements or map entries at `path`, for `compile_drop`."""
-    targets = _targets(path, schema, substitutions)
-    for place, parts in targets.by_place.items():
-        if not place:
-            raise targets.error("the whole record cannot be dropped", "use filter to leave out records")
-        if place[-1] is not None and not any(_is_whole(strand, place) for strand in parts):
-            hint = "drop it everywhere, or update these values to null"
-            raise targets.error(f"the field {parts[0]} cannot be dropped in only some places", hint)
-    return targets
-
-
-def compile_drop(paths: Sequence[Targets]) -> Edit:
-    """Removes what all of `paths` find in the same input."""
-    by_place: dict[Place, list[Strand]] = {}
-    for targets in paths:
-        for place, parts in targets.by_place.items():
-            by_place.setdefault(place, []).extend(parts)
-    fields = dict.fromkeys(place for place in by_place if place[-1] is not None)
-    planners = [
-        _always(place, lambda values: values) if place in fields else edits.remover(place, parts)
-        for place, parts in by_place.items()
-    ]
-    record, usages = paths[0].scope.record, [targets.scope.usage for targets in paths]
-    needs = frozenset().union(*(usage.needs() for usage in usages))
-    return Edit(
-        record, rewrite.retyped(record, fields), planners, needs, any(usage.failures for usage in usages)
-    )

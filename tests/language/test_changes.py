@@ -96,7 +96,7 @@ def test_changes_only_its_targets(operation, path, arguments, in_full, in_empty)
 @pytest.mark.parametrize(
     ("operation", "path", "arguments", "message"),
     [
-        ("update", ".id", ["7"], "wrong value for .id: '7' does not fit long"),
+        ("update", ".id", ["7"], 'wrong value for .id: "7" does not fit long'),
         ("update", ".gift.qty", [None], "null does not fit int"),
         ("update", ".items[9].qty", [2**31], "does not fit int"),
         ("update", "upper(.gift.sku)", ["x"], "a computed value"),

@@ -58,7 +58,7 @@ def test_a_value_that_would_change_is_refused(kind, value):
 
 def test_the_reason_names_the_path_and_the_value():
     schema = pa.schema([("lines", pa.list_(pa.struct([("n", pa.int64())])))])
-    with pytest.raises(BadValuesError, match=r"record 1: \.lines\[1\]\.n: 'x' does not fit long"):
+    with pytest.raises(BadValuesError, match=r'record 1: \.lines\[1\]\.n: "x" does not fit long'):
         from_records([{"lines": [{"n": 1}, {"n": "x"}]}], schema)
 
 
@@ -69,3 +69,31 @@ def test_records_without_fields_keep_their_count():
 def test_the_values_of_a_map_stay_a_union():
     schema = pa.schema([("m", pa.map_(pa.string(), MIXED.with_name("value")))])
     assert to_records(from_records([{"m": {"k": "x"}}], schema)) == [{"m": {"k": "x"}}]
+
+
+def test_nanosecond_times_make_the_round_trip():
+    field = pa.field("", pa.time64("ns"))
+    times = pa.array([1, 1_000, 45_296_123_456_780, 86_399_999_999_999, None], field.type)
+    assert from_python(to_python(times, field), field) == times
+
+
+@pytest.mark.parametrize("text", ["24:00:00.000000001", "12:00:00.000000001Z", "12", "noon"])
+def test_other_text_is_no_time(text):
+    with pytest.raises(BadValuesError, match="does not fit time"):
+        from_python([text], pa.field("", pa.time64("ns")))
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (Decimal("1.5"), "1.5"),
+        ({"é": [True, None, float("nan")]}, '{"é":[true,null,NaN]}'),
+        (dt.date(2020, 1, 2), "2020-01-02"),
+        ("\ud800", r'"\ud800"'),
+        (["a" * 100], '["' + "a" * 75 + "..."),
+    ],
+)
+def test_the_reason_spells_the_value_as_json(value, text):
+    with pytest.raises(BadValuesError) as raised:
+        from_records([{"unit price": value}], pa.schema([("unit price", pa.int64())]))
+    assert list(raised.value.reasons) == [f'."unit price": {text} does not fit long']
