@@ -91,5 +91,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 @cache
 def _fingerprint(folder: Path) -> str:
-    sources = (path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))])
+    sources = (
+        path.read_bytes()
+        for path in [Path(__file__), Path(__file__).with_name("machine.py"), *sorted(folder.glob("*.py"))]
+    )
     return hashlib.sha256(b"".join(sources)).hexdigest()

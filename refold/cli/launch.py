@@ -2,9 +2,11 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
+import threading
 
 import typer
 
@@ -12,14 +14,13 @@ from refold.errors import RefoldError
 
 
 def launch(app: typer.Typer, name: str) -> None:
+    _use_utf8(may_restart=name == "refold")
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     debug = len(arguments) < len(sys.argv) - 1
     # Nothing here does linear algebra, and numpy's idle threads would spin on the cores that decode.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
-    # What start-up makes lives to the end; looking for garbage among it would cost a tenth of a second.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    _spare_the_collector()
     try:
         app(arguments, prog_name=name)
     except Exception as error:
@@ -30,3 +31,25 @@ def launch(app: typer.Typer, name: str) -> None:
         else:
             print(f"error: {type(error).__name__}: {error}\n  --debug shows the traceback", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))
+
+
+def _use_utf8(may_restart: bool) -> None:
+    """Only a new interpreter can change how arguments and file names are decoded."""
+    if may_restart and sys.getfilesystemencoding() == "ascii":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+
+
+def _spare_the_collector() -> None:
+    """What start-up makes lives to the end, and looking for garbage among it costs a tenth of a second."""
+
+    def resume() -> None:
+        gc.freeze()
+        gc.enable()
+
+    gc.disable()
+    started_up = threading.Timer(1.0, resume)
+    started_up.daemon = True
+    started_up.start()
+    atexit.register(gc.freeze)

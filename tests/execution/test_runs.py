@@ -1,5 +1,7 @@
+import gc
 import json
 
+import pyarrow as pa
 import pytest
 
 from refold import PipelineError, RunError
@@ -133,3 +135,18 @@ def test_a_bad_record_among_many_small_files_names_its_own_file(tmp_path):
     (reject,) = json_lines(tmp_path / "bad.jsonl")
     assert (reject["file"], reject["number"]) == (str(tmp_path / "in/41.jsonl"), 2)
     assert [record["a"] for record in json_lines(tmp_path / "out.jsonl") if record["a"]] == list(range(1, 70))
+
+
+@pytest.mark.parametrize("ending", ["avro", "jsonl", "parquet", "csv"])
+def test_no_batch_waits_for_the_garbage_collector(many, tmp_path, ending):
+    """A reference cycle would hold every batch until the next collection, so memory would not be flat."""
+    pipeline_of(f"from: {many}\nsteps: [drop: .late]\nto: copy.{ending}", tmp_path).run()
+    gc.collect()
+    gc.disable()
+    try:
+        before = pa.total_allocated_bytes()
+        pipeline_of(f"from: copy.{ending}\nto: again.{ending}", tmp_path).run()
+        held = pa.total_allocated_bytes() - before
+    finally:
+        gc.enable()
+    assert held < 1 << 20

@@ -59,44 +59,51 @@ class Column(NamedTuple):
 
 def take_apart(node: Node, array: pa.Array, report: Report) -> dict[Node, Column]:
     columns: dict[Node, Column] = {}
-
-    def visit(node: Node, array: pa.Array, is_due: NDArray[np.bool_] | None, report: Report) -> None:
-        """`is_due` marks the values that get written, if not all do."""
-        if array.null_count and node.null_at is None and node.kind != "null":
-            missing = ~is_valid(array) if is_due is None else is_due & ~is_valid(array)
-            logical.report_where(
-                missing, report, lambda _: f"{node.path} is null, which its type does not allow"
-            )
-        present = is_valid(array) if array.null_count and node.children else None
-        if node.kind in ("array", "map"):
-            array = _without_hidden_members(array, present)
-            offsets = stored_offsets(array)
-            columns[node] = Column(array)
-            visit(
-                node.children[0],
-                array.values[offsets[0] : offsets[-1]],
-                None,
-                logical.within(offsets, report),
-            )
-        elif node.kind == "union":
-            tags, *branches = array.flatten()
-            columns[node] = Column(array, tags)
-            picked = logical.numbers(tags.buffers()[1], np.int16, len(tags), tags.offset)
-            for tag, (child, branch) in enumerate(zip(node.children, branches, strict=True)):
-                visit(child, branch, picked == tag if present is None else present & (picked == tag), report)
-        elif node.kind == "record":
-            columns[node] = Column(array)
-            for child, values in zip(node.children, array.flatten(), strict=True):
-                visit(child, values, present, report)
-        elif node.kind == "again":
-            reason = f"{node.path} is an empty record where a recursive type ends"
-            logical.report_where(is_valid(array), report, lambda _: reason)
-            columns[node] = Column(array)
-        else:
-            columns[node] = Column(array, logical.to_stored(node, array, report))
-
-    visit(node, array, None, report)
+    _visit(columns, node, array, None, report)
     return columns
+
+
+def _visit(
+    columns: dict[Node, Column], node: Node, array: pa.Array, is_due: NDArray[np.bool_] | None, report: Report
+) -> None:
+    """`is_due` marks the values that get written, if not all do."""
+    if array.null_count and node.null_at is None and node.kind != "null":
+        missing = ~is_valid(array) if is_due is None else is_due & ~is_valid(array)
+        logical.report_where(missing, report, lambda _: f"{node.path} is null, which its type does not allow")
+    present = is_valid(array) if array.null_count and node.children else None
+    if node.kind in ("array", "map"):
+        array = _without_hidden_members(array, present)
+        offsets = stored_offsets(array)
+        columns[node] = Column(array)
+        _visit(
+            columns,
+            node.children[0],
+            array.values[offsets[0] : offsets[-1]],
+            None,
+            logical.within(offsets, report),
+        )
+    elif node.kind == "union":
+        tags, *branches = array.flatten()
+        columns[node] = Column(array, tags)
+        picked = logical.numbers(tags.buffers()[1], np.int16, len(tags), tags.offset)
+        for tag, (child, branch) in enumerate(zip(node.children, branches, strict=True)):
+            _visit(
+                columns,
+                child,
+                branch,
+                picked == tag if present is None else present & (picked == tag),
+                report,
+            )
+    elif node.kind == "record":
+        columns[node] = Column(array)
+        for child, values in zip(node.children, array.flatten(), strict=True):
+            _visit(columns, child, values, present, report)
+    elif node.kind == "again":
+        reason = f"{node.path} is an empty record where a recursive type ends"
+        logical.report_where(is_valid(array), report, lambda _: reason)
+        columns[node] = Column(array)
+    else:
+        columns[node] = Column(array, logical.to_stored(node, array, report))
 
 
 def _without_hidden_members(lists: pa.Array, present: NDArray[np.bool_] | None) -> pa.Array:

@@ -9,8 +9,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from avpath.kernels import inline, kernel
+from avpath.machine import copy, load8, load32, load64, shift_right, store8, store32, store64
 from refold.formats.avro import program
-from refold.formats.avro.memory import copy, load8, load32, load64, shift_right, store8, store32, store64
 from refold.formats.avro.program import Table
 
 Memory = NDArray[np.uint8]

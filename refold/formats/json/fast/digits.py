@@ -1,7 +1,7 @@
 """Numbers as text for the writing kernel. Each function may overwrite eight bytes past the end it gives."""
 
 from avpath.kernels import inline, subroutine
-from refold.formats.json.fast.machine import (
+from avpath.machine import (
     bits_of,
     load8,
     multiply_add,

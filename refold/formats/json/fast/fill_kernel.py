@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from avpath.kernels import inline, kernel
-from refold.formats.json.fast.machine import (
+from avpath.machine import (
     BLOCK,
     load8,
     load64,

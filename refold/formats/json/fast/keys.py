@@ -6,7 +6,7 @@ Each is a power of two of bytes, all zero at first.
 from typing import Any
 
 from avpath.kernels import inline
-from refold.formats.json.fast.machine import (
+from avpath.machine import (
     BLOCK,
     equal_run,
     load32,

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from avpath.kernels import inline, subroutine
-from refold.formats.json.fast.machine import (
+from avpath.machine import (
     bits_of,
     double_of,
     load8,

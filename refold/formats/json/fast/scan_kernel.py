@@ -7,8 +7,7 @@ A record that the kernel is not sure of is declined, and leaves nothing on the t
 from typing import Any
 
 from avpath.kernels import inline, kernel
-from refold.formats.json.fast.keys import find_field, index_fields, is_new_key
-from refold.formats.json.fast.machine import (
+from avpath.machine import (
     BLOCK,
     bits_of,
     load8,
@@ -19,6 +18,7 @@ from refold.formats.json.fast.machine import (
     trailing_zeros,
     unsigned,
 )
+from refold.formats.json.fast.keys import find_field, index_fields, is_new_key
 from refold.formats.json.fast.numbers import MINUS, POINT, read_number, to_double
 from refold.formats.json.fast.read_table import ARRAY, DECLINE, DOUBLE, LONG, RECORD, ROOT
 from refold.formats.json.fast.skipping import (

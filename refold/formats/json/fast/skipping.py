@@ -1,7 +1,7 @@
 """Passing over JSON that no step needs, while still checking that it is JSON."""
 
 from avpath.kernels import inline
-from refold.formats.json.fast.machine import load8, load32
+from avpath.machine import load8, load32
 from refold.formats.json.fast.numbers import read_number
 from refold.formats.json.fast.strings import QUOTE, failed, string_end
 from refold.formats.json.window import Bytes

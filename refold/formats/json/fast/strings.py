@@ -3,7 +3,7 @@
 import numpy as np
 
 from avpath.kernels import inline, subroutine
-from refold.formats.json.fast.machine import (
+from avpath.machine import (
     BLOCK,
     copy_block,
     count_ones,

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from avpath.kernels import inline, kernel, subroutine
-from refold.formats.json.fast.digits import put_double, put_integer
-from refold.formats.json.fast.machine import (
+from avpath.machine import (
     BLOCK,
     bytes_at,
     copy_block,
@@ -21,6 +20,7 @@ from refold.formats.json.fast.machine import (
     unescaped_run,
     unsigned,
 )
+from refold.formats.json.fast.digits import put_double, put_integer
 from refold.formats.json.fast.skipping import COMMA, NULL_WORD
 from refold.formats.json.fast.strings import BACKSLASH, QUOTE
 from refold.formats.json.window import Bytes

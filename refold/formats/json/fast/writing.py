@@ -7,10 +7,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.machine import BLOCK
 from avpath.printing import json_text, key_text
 from refold.formats.json.fast import write_kernel as kernel
 from refold.formats.json.fast.digits import UNSURE
-from refold.formats.json.fast.machine import BLOCK
 
 # The kernel prints these itself. Arrow prints all other scalars, and the kernel copies that text.
 _OPERATIONS = {

@@ -38,16 +38,17 @@ class _Code:
     def integer(self, number: int) -> ir.Value:
         return self.context.cast(self.builder, self.arguments[number], self.kinds[number], types.int64)
 
-    def pointer(self, number: int, kind: ir.Type) -> ir.Value:
-        """To a `kind` in the array that is argument `number`, at the index that follows it."""
+    def pointer(self, number: int, kind: ir.Type, size: ir.Value | None = None) -> ir.Value:
+        """To a `kind`, or `size` bytes, in the array that is argument `number`, at the index after it."""
         array = self.context.make_array(self.kinds[number])(
             self.context, self.builder, self.arguments[number]
         )
         index = self.integer(number + 1)
         if self.context.enable_boundscheck:
-            last = self.builder.add(index, _WORD(self.context.get_abi_sizeof(kind) - 1))
-            for place in (index, last):
-                cgutils.do_boundscheck(self.context, self.builder, place, array.nitems)
+            size = _WORD(self.context.get_abi_sizeof(kind)) if size is None else size
+            limit = self.builder.add(array.nitems, _WORD(1))
+            for place in (index, size, self.builder.add(index, size)):
+                cgutils.do_boundscheck(self.context, self.builder, place, limit)
         return self.builder.bitcast(self.builder.gep(array.data, [index]), kind.as_pointer())
 
     def load(self, number: int, kind: ir.Type) -> ir.Value:
@@ -102,6 +103,11 @@ def _copy_block(code: _Code) -> None:
     code.builder.store(code.load(2, _BLOCK), code.pointer(0, _BLOCK), align=1)
 
 
+def _copy(code: _Code) -> None:
+    size = code.integer(4)
+    cgutils.raw_memcpy(code.builder, code.pointer(0, _BYTE, size), code.pointer(2, _BYTE, size), size, 1)
+
+
 def _prefetch(code: _Code) -> None:
     place, number = code.pointer(0, _BYTE), ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [place.type, number, number, number])
@@ -145,6 +151,12 @@ load8, load16, load32, load64 = _loader(8, False), _loader(16, True), _loader(32
 store8, store16, store32, store64 = _storer(8), _storer(16), _storer(32), _storer(64)
 # copy_block(target, index, source, index)
 copy_block = _operation(types.none, _copy_block)
+# copy(target, index, source, index, size)
+copy = _operation(types.none, _copy)
+# shift_right(integer, bits) fills with zeros, whatever the sign.
+shift_right: Callable[[int, int], int] = _operation(
+    types.int64, lambda code: code.builder.lshr(code.integer(0), code.integer(1))
+)
 # prefetch(array, index) starts to bring that byte into the cache.
 prefetch = _operation(types.none, _prefetch)
 # widen(target, index, source, index, addend) stores eight bytes, each plus `addend`, as 32-bit integers.
