@@ -20,6 +20,7 @@ from refold.pipeline.profiles import ProfileSettings
 from refold.pipeline.validation import models_in
 from refold.plugins import registry
 from refold.storage.parameters import DateParameter, PatternParameter
+from refold.streams.log import Retention
 from refold.testing.cases import Case
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -97,6 +98,10 @@ def _settings() -> Iterator[str]:
         registry.load("connectors", name): name for name in reversed(registry.installed("connectors"))
     }
     sections |= {f"Connection {name}": model for model, name in reversed(connectors.items())}
+    sections |= {
+        f"Connection {name}": registry.load("brokers", name) for name in registry.installed("brokers")
+    }
+    sections["Connection streams"] = Retention
     for title, model in sections.items():
         if keys := _keys(model):
             yield from (f"## {title}", inspect.cleandoc(model.__doc__ or ""), keys)

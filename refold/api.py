@@ -1,39 +1,34 @@
-"""`Pipeline`: what the command line, the server and Python programs all call."""
+"""`Pipeline`: what the command line, the server and Python programs all call.
+
+`select` and `preview` must start quickly, so what only `check` or `run` needs is imported there.
+"""
 
 import copy
 import datetime as dt
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from avpath.errors import did_you_mean
 from refold.errors import PipelineError, mistake
-from refold.execution.job import verified, write_outputs
+from refold.execution.job import verified
 from refold.execution.preview import SAMPLE_RECORDS, Preview, part_of, preview_between, sample_of
 from refold.execution.report import Report
 from refold.execution.run import Progress
 from refold.formats.contract import Reader
-from refold.history.ledger import AlreadyTakenError
-from refold.history.recording import Recording, RunRequest, new_record
-from refold.history.store import History, state_folder
-from refold.incremental import Increment, incremental_mistakes
 from refold.pipeline.builder import FlowBuilder, Pathlike
 from refold.pipeline.document import Document
 from refold.pipeline.model import MAIN_FLOW
 from refold.pipeline.profiles import load_profile
 from refold.planning.assembly import assemble
-from refold.planning.completeness import dead_ends, stream_mistakes
-from refold.planning.graph import Graph, TargetNode
+from refold.planning.completeness import dead_ends
+from refold.planning.graph import Graph, SourceNode, TargetNode
 from refold.planning.plan import Plan, make_plan
-from refold.streams.rules import read_streams, streaming_mistakes
-
-if TYPE_CHECKING:
-    from refold.profiling.outputs import OutputProfiler
 
 
 @dataclass(frozen=True)
@@ -120,6 +115,9 @@ class Pipeline:
         as_of: dt.date | None = None,
     ) -> list[Checked]:
         """The schemas that a run would have. JSON and CSV sources with no declared schema are scanned."""
+        from refold.incremental import incremental_mistakes
+        from refold.streams.rules import streaming_mistakes
+
         with self.placing_mistakes():
             graph = self.graph(profile, parameters)
             graph.mistakes += [*dead_ends(graph), *incremental_mistakes(graph, self.document.data)]
@@ -158,35 +156,19 @@ class Pipeline:
         on_progress: Callable[[Progress], None] | None = None,
     ) -> Report:
         """Writes every output, or none. `on_progress` may raise to cancel the run."""
-        request = RunRequest(profile, parameters or {}, as_of or dt.date.today(), profile_data)
+        from refold.batch_runs import batch_graph, run_batch
+
+        as_of = as_of or dt.date.today()
+        if not self.origin and not profile_data:
+            with self.placing_mistakes():
+                return run_batch(batch_graph(self, profile, parameters), as_of, on_progress)
+
+        from refold.history.recording import Recording, RunRequest, new_record, run_recorded
+        from refold.history.store import History
+
+        request = RunRequest(profile, parameters or {}, as_of, profile_data)
         recording = Recording(new_record(self, request), History() if self.origin else None)
-        return self.run_recorded(request, recording, on_progress)
-
-    def run_recorded(
-        self, request: RunRequest, recording: Recording, on_progress: Callable[[Progress], None] | None = None
-    ) -> Report:
-        """`run`, for a caller that has put the run into the history already."""
-        with recording.in_progress(), self.placing_mistakes():
-            graph = self.batch_graph(request)
-            profiler = _output_profiler() if request.profile_data else None
-            report = None
-            while report is None:
-                increment = Increment(graph, request.as_of)
-                recording.note_inputs(list(map(str, increment.plan.files)))
-                with suppress(AlreadyTakenError):
-                    report = write_outputs(increment.plan, on_progress, profiler, increment.note_taken)
-        report = replace(report, run_id=recording.id)
-        if profiler:
-            report = replace(report, data_profile=profiler.save(report, state_folder()))
-        recording.complete(report)
-        return report
-
-    def batch_graph(self, request: RunRequest) -> Graph:
-        """The graph, with the mistakes that stop a run though not a preview."""
-        graph = self.graph(request.profile, request.parameters)
-        data = self.document.data
-        graph.mistakes += [*dead_ends(graph), *stream_mistakes(graph), *incremental_mistakes(graph, data)]
-        return graph
+        return run_recorded(self, request, recording, on_progress)
 
     def main(self) -> None:
         """Runs as a script does: with the options, messages and exit status of `refold run`."""
@@ -203,14 +185,8 @@ class Pipeline:
             raise self.document.error(error.mistakes) from None
 
 
-def _output_profiler() -> "OutputProfiler":
-    from refold.profiling.outputs import OutputProfiler  # few runs need it, and all must start quickly
-
-    return OutputProfiler()
-
-
 def _stream_samples(graph: Graph, count: int) -> Mapping[str, Reader[Any]]:
-    if not read_streams(graph):
+    if not any(isinstance(node, SourceNode) and node.source.stream for node in graph.nodes.values()):
         return {}
     from refold.streams.reading import logged_samples
 

@@ -11,7 +11,7 @@ def plugins(
         typer.Option("--json-schema", help="Print the JSON Schema of a pipeline file with these plugins."),
     ] = False,
 ) -> None:
-    """List the installed steps, connectors and engines."""
+    """List the installed steps, connectors, engines and brokers."""
     from refold.errors import PipelineError
     from refold.plugins import registry
 

@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from refold.pipeline.parameters import Parameters
-from refold.redaction import HIDDEN, without_secrets
+from refold.redaction import HIDDEN, is_secret_name, without_secrets
 
-_SECRET_NAME = re.compile(r"(^|_)(password|passwd|secret|token|api_?key)$", re.IGNORECASE)
 _MARK = "\0"
 
 
@@ -19,7 +18,7 @@ def recordable(
     shown: dict[str, str | list[str]] = dict.fromkeys(given, HIDDEN)
     withheld = set(given)
     for name, text in resolved.texts.items():
-        is_secret = _SECRET_NAME.search(name) or _fills_a_secret(name, resolved, pipeline)
+        is_secret = is_secret_name(name) or _fills_a_secret(name, resolved, pipeline)
         if not is_secret and without_secrets(text) == text:
             value = resolved.values[name]
             shown[name] = list(map(str, value)) if isinstance(value, list) else text

@@ -2,16 +2,18 @@
 
 import datetime as dt
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from refold.batch_runs import batch_graph, run_batch
 from refold.errors import RefoldError, RunError
 from refold.execution.report import Report
+from refold.execution.run import Progress
 from refold.history.parameters import recordable
 from refold.history.record import RunRecord, Status, now
-from refold.history.store import History, HistoryError
+from refold.history.store import History, HistoryError, state_folder
 from refold.pipeline.parameters import Parameters
 from refold.pipeline.profiles import DEFAULT_PROFILE
 from refold.redaction import without_secrets
@@ -80,6 +82,27 @@ class Recording:
             logging.getLogger("refold").warning("warning: this run is not recorded: %s", error)
             if not self.id:
                 self._history = None
+
+
+def run_recorded(
+    pipeline: "Pipeline",
+    request: RunRequest,
+    recording: Recording,
+    on_progress: Callable[[Progress], None] | None,
+) -> Report:
+    profiler = None
+    with recording.in_progress(), pipeline.placing_mistakes():
+        if request.profile_data:
+            from refold.profiling.outputs import OutputProfiler  # few runs need it
+
+            profiler = OutputProfiler()
+        graph = batch_graph(pipeline, request.profile, request.parameters)
+        report = run_batch(graph, request.as_of, on_progress, profiler, recording.note_inputs)
+    report = replace(report, run_id=recording.id)
+    if profiler:
+        report = replace(report, data_profile=profiler.save(report, state_folder()))
+    recording.complete(report)
+    return report
 
 
 def new_record(pipeline: "Pipeline", request: RunRequest) -> RunRecord:

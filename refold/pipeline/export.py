@@ -3,13 +3,17 @@
 import json
 import keyword
 import os
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from refold.errors import mistake
+from refold.history.parameters import texts_in
 from refold.pipeline.builder import FlowBuilder
 from refold.pipeline.scalars import typed
+from refold.redaction import holds_credentials, is_secret_name
 
 _WIDTH = 100
 _INDENT = "    "
@@ -21,6 +25,7 @@ def export_script(data: Mapping[str, Any], name: str, folder: Path, script_folde
     here = _Code("Path(__file__).parent" + (f" / {_literal(relative)}" if relative != "." else ""))
     settings = {key: data[key] for key in ("id", "parameters", "rejects") if data.get(key)}
     flows = data.get("flows") or {None: data}
+    _refuse_secrets(data, flows)
     blocks = [
         '"""A refold pipeline. It takes the options of `refold run`, such as --set and --profile."""',
         "\n".join(["from decimal import Decimal"] * _has_decimal(flows) + ["from pathlib import Path"]),
@@ -30,6 +35,27 @@ def export_script(data: Mapping[str, Any], name: str, folder: Path, script_folde
         f'if __name__ == "__main__":\n{_INDENT}pipeline.main()',
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _refuse_secrets(data: Mapping[str, Any], flows: Mapping[Any, Any]) -> None:
+    hint = (
+        "use a parameter with no default and give it with --set, or a connection's ${env:NAME} in a profile"
+    )
+    defaults = {}
+    for name, declared in (data.get("parameters") or {}).items():
+        default = declared.get("default") if isinstance(declared, Mapping) else declared
+        defaults[name] = str(default or "")
+        if default and is_secret_name(name):
+            raise mistake(f"the script would hold the default of the parameter {name!r}", hint=hint)
+    places = {"`parameters`": list(defaults.values()), "`rejects`": data.get("rejects")}
+    for name, flow in flows.items():
+        for key in ("from", "to"):
+            if not (isinstance(flow.get(key), Mapping) and "inline" in flow[key]):
+                places[f"`{key}`" + (f" of the flow {name}" if name else "")] = flow.get(key)
+    for place, settings in places.items():
+        for text in texts_in(settings):
+            if holds_credentials(re.sub(r"\$\{([\w:]+)\}", lambda found: defaults.get(found[1], ""), text)):
+                raise mistake(f"the script would hold the password or token of a URL in {place}", hint=hint)
 
 
 class _Code(str):

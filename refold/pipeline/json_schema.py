@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from refold.formats.endings import FORMATS, input_format, output_format
 from refold.output.destination import Layout
@@ -89,11 +89,24 @@ def _step() -> Schema:
 
 def _processor(model: type[Processor]) -> Schema:
     schema = model_schema(model)
+    for key, setting in schema.get("properties", {}).items():
+        if setting.get("type") == "object" and _takes_a_list(model, key):
+            about = {"description": setting.get("description", "")}
+            schema["properties"][key] = about | {"anyOf": [setting, _one_or_list({"type": "string"})]}
     if model.shorthand is None:
         return schema
     short = schema["properties"][model.shorthand]
     about = {"description": schema["description"]}
     return short | about if model.only_shorthand else about | {"anyOf": [short, schema]}
+
+
+def _takes_a_list(model: type[Processor], key: str) -> bool:
+    """As `by: [.a]` stands for `by: {a: .a}`. A validator allows that, so only a trial shows it."""
+    try:
+        model.model_validate([".a"] if model.only_shorthand else {key: [".a"]})
+    except ValidationError as error:
+        return all(found["loc"][:1] != (key,) for found in error.errors())
+    return True
 
 
 def _endpoint(model: type[BaseModel], options: Sequence[type[BaseModel]]) -> Schema:

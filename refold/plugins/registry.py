@@ -1,20 +1,16 @@
 """Finds plugins by entry point, and loads each only when it is asked for."""
 
 from functools import cache
-from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
 from avpath.errors import did_you_mean
 from refold.errors import mistake
 
 Kind = Literal["processors", "connectors", "engines", "brokers"]
-KINDS: tuple[Kind, ...] = ("processors", "connectors", "engines")
+KINDS: tuple[Kind, ...] = ("processors", "connectors", "engines", "brokers")
 _NOUNS = {"processors": "step", "connectors": "URL scheme", "engines": "engine", "brokers": "broker"}
-
-
-@cache
-def _all_entry_points() -> EntryPoints:
-    return entry_points().select()
+_all_entry_points = cache(entry_points)
 
 
 def installed(kind: str) -> dict[str, EntryPoint]:

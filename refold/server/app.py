@@ -53,8 +53,8 @@ def create_app(
     app.add_middleware(Guard, access=app.state.access)
     app.exception_handler(RefoldError)(_refused)
     app.exception_handler(RequestValidationError)(_malformed)
+    app.include_router(stream_routes(project, streams))  # first, as routes are tried in turn
     app.include_router(job_routes(project, app.state.jobs))
-    app.include_router(stream_routes(project, streams))
 
     @app.get("/health", tags=["server"], openapi_extra={"security": []})
     async def health() -> dict[str, str]:
@@ -82,5 +82,7 @@ def _refused(_: Request, error: RefoldError) -> JSONResponse:
 
 def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:
     """Leaves out the values that FastAPI would echo."""
+    if isinstance(error.body, bytes):
+        return JSONResponse({"detail": "send the body with `Content-Type: application/json`"}, 400)
     problems = (f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()[:20])
     return JSONResponse({"detail": "\n".join(problems)}, 400)

@@ -4,13 +4,14 @@ import datetime as dt
 import uuid
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
 from pydantic.alias_generators import to_camel
 
 from refold.formats.endings import format_of
 from refold.history.record import RunRecord, Status
 
 Text = Annotated[str, Field(max_length=4096)]
+Unused = Annotated[Text | StrictBool | StrictInt | None, Field(description="Accepted, and not used.")]
 
 
 class Shape(BaseModel):
@@ -19,11 +20,20 @@ class Shape(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, extra="forbid")
 
 
-class WrangledDataset(Shape):
+class RequestShape(Shape):
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class WrangledDataset(RequestShape):
     id: StrictInt | Text = Field(description="A pipeline's `id`, its name, or its file.")
 
 
-class Parameter(Shape):
+class Parameter(RequestShape):
     key: Text
     value: Text | list[Text] | StrictBool | StrictInt | float
 
@@ -34,15 +44,15 @@ class Parameter(Shape):
         return str(self.value).lower()
 
 
-class ParameterOverrides(Shape):
+class ParameterOverrides(RequestShape):
     data: list[Parameter] = Field(default=[], max_length=1000)
 
 
-class RunParameters(Shape):
+class RunParameters(RequestShape):
     overrides: ParameterOverrides = ParameterOverrides()
 
 
-class WriteSetting(Shape):
+class WriteSetting(RequestShape):
     path: Text = Field(min_length=1, description="From the pipeline's folder, or a URL on a connection.")
     action: Literal["create", "overwrite", "append"] = "create"
     format: Text | None = Field(default=None, description="By default, from the path's ending.")
@@ -51,6 +61,10 @@ class WriteSetting(Shape):
     delim: Text | None = Field(default=None, description="For CSV and TSV.")
     as_single_file: bool | None = None
     flow: Text | None = Field(default=None, description="Needed if several flows have outputs.")
+    has_quotes: Unused = None
+    include_mismatches: Unused = None
+    prefix: Literal[""] = ""
+    suffix: Literal["", "_increment"] = Field(default="", description="`create` always numbers its files.")
 
     def destination(self) -> dict[str, Any]:
         by_ending = format_of(self.path)
@@ -67,18 +81,22 @@ class WriteSetting(Shape):
         return {key: value for key, value in settings.items() if value is not None}
 
 
-class Overrides(Shape):
+class Overrides(RequestShape):
     execution: Text | None = Field(default=None, description="A run profile; `photon` is the local one.")
     profiler: bool = Field(default=False, description="Profile the data of each output.")
     writesettings: list[WriteSetting] = Field(default=[], max_length=100)
     as_of: dt.date | None = Field(default=None, description="The day that date parameters count from.")
 
 
-class JobRequest(Shape):
+class JobRequest(RequestShape):
     wrangled_dataset: WrangledDataset
     run_parameters: RunParameters = RunParameters()
     overrides: Overrides = Overrides()
-    ranfrom: Text | None = Field(default=None, description="Accepted, and not used.")
+    test_mode: Literal[False] = Field(default=False, description="A job always writes its outputs.")
+    ranfrom: Unused = None
+    force_cache_update: Unused = None
+    ignore_recipe_errors: Unused = None
+    workspace_id: Unused = None
 
 
 class JobStarted(Shape):

@@ -9,10 +9,11 @@ from fastapi import HTTPException
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from refold.api import Pipeline
+from refold.batch_runs import batch_graph
 from refold.errors import RefoldError
 from refold.execution.run import Progress
 from refold.history.record import RunRecord, Status
-from refold.history.recording import CanceledError, Recording, RunRequest, new_record
+from refold.history.recording import CanceledError, Recording, RunRequest, new_record, run_recorded
 from refold.history.store import History
 from refold.server.confinement import confine
 from refold.server.guard import overloaded
@@ -52,7 +53,7 @@ class Jobs:
     def submit(self, pipeline: Pipeline, request: RunRequest) -> RunRecord:
         """Refuses at once what is wrong without a look at the data. The rest fails the job."""
         confine(pipeline, request, self._project.folder)
-        if mistakes := pipeline.batch_graph(request).mistakes:
+        if mistakes := batch_graph(pipeline, request.profile, request.parameters).mistakes:
             raise pipeline.document.error(mistakes)
         record = new_record(pipeline, request)
         with self._lock:
@@ -105,7 +106,7 @@ class Jobs:
     def _run(self, job: _Job) -> None:
         try:
             confine(job.pipeline, job.request, self._project.folder)  # links may have changed while it waited
-            report = job.pipeline.run_recorded(job.request, job.recording, job.advance)
+            report = run_recorded(job.pipeline, job.request, job.recording, job.advance)
         except Exception as error:
             if not job.recording.record.ended:
                 job.recording.fail(error)

@@ -9,6 +9,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from refold.errors import RunError
+from refold.streams.service import Streams
 
 _SHUTDOWN_SECONDS = 5
 
@@ -30,9 +31,24 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, streams: Streams) -> None:
+        super().__init__(config)
+        self._streams = streams
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """It waits for the answers in hand, and a live tail would never end."""
+        self._streams.is_stopping = True
+        await super().shutdown(sockets)
+
+
 def serve_until_stopped(app: FastAPI, listener: socket.socket) -> None:
     config = uvicorn.Config(
-        app, log_level="warning", server_header=False, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+        app,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     with listener, suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+        _Server(config, app.state.streams).run([listener])

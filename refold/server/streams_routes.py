@@ -131,13 +131,15 @@ def stream_routes(project: Project, streams: Streams) -> APIRouter:
 
 
 async def follow(streams: Streams, name: str, page: Page) -> AsyncIterator[Page]:
-    """`page` and all that come after it, with an empty one now and then. It ends if the stream fails."""
+    """`page` and all that come after it, with an empty one now and then, until a failure or a stop."""
     loop, grown = asyncio.get_running_loop(), asyncio.Event()
     with streams.listen(name, lambda: loop.call_soon_threadsafe(grown.set)):
         while True:
             yield page
             quiet_until = loop.time() + _KEEP_ALIVE_SECONDS
             while True:
+                if streams.is_stopping:
+                    return
                 grown.clear()
                 try:
                     page = await run_in_threadpool(streams.read, name, page.next, _TAIL_RECORDS)

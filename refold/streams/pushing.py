@@ -3,8 +3,8 @@
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import msgspec
@@ -63,16 +63,25 @@ class _Group:
         self.answers: Answers = [Pushed(0)] * len(pushes)
         self._stream = stream
         self._accepted: list[_Accepted] = []
-        for number, (body, key) in enumerate(pushes):
-            try:
-                if lines := _lines_of(body):
-                    self._accepted.append(
-                        _Accepted(number, key, lines, encode(lines, _checked(lines, codecs)))
-                    )
-            except BadValuesError as error:
-                self.answers[number] = _bad_record(error.rows[0], error.reasons[0])
-            except BadRequestError as error:
-                self.answers[number] = error
+        given = {}
+        for number, push in enumerate(pushes):
+            with self._refusing(number):
+                if lines := _lines_of(push.body):
+                    given[number] = lines
+        together = _checked_together(given, codecs)
+        for number, lines in given.items():
+            with self._refusing(number):
+                records = together[number] if together else _checked(lines, codecs)
+                self._accepted.append(_Accepted(number, pushes[number].key, lines, encode(lines, records)))
+
+    @contextmanager
+    def _refusing(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except BadValuesError as error:
+            self.answers[number] = _bad_record(error.rows[0], error.reasons[0])
+        except BadRequestError as error:
+            self.answers[number] = error
 
     def new(self, log: Log, db: sqlite3.Connection) -> Iterator[_Accepted]:
         """Those that are to be stored in this transaction."""
@@ -165,6 +174,18 @@ def _checked(lines: bytes, codecs: Iterable[JsonCodec]) -> pa.RecordBatch:
         for bad in decoded.unreadable:
             raise _bad_record(bad.position, bad.reason)
     return decoded.batch
+
+
+def _checked_together(pushes: Mapping[int, bytes], codecs: Iterable[JsonCodec]) -> dict[int, pa.RecordBatch]:
+    """The records of each push, or nothing if any is bad. A check costs about the same for one or many."""
+    parts, start = {}, 0
+    if len(pushes) > 1:
+        with suppress(BadValuesError, BadRequestError):
+            records = _checked(b"\n".join(pushes.values()), codecs)
+            for number, lines in pushes.items():
+                parts[number] = records.slice(start, lines.count(b"\n") + 1)
+                start += len(parts[number])
+    return parts
 
 
 def _bad_record(index: int, reason: str) -> BadRecordError:

@@ -36,6 +36,7 @@ class Streams:
     def __init__(
         self, folder: Path, profile: str | None, pipelines: Callable[[], Mapping[str, Pipeline | RefoldError]]
     ) -> None:
+        self.is_stopping = False  # tells those who follow a stream to end
         self._folder = folder
         self._profile = profile
         self._pipelines = pipelines

@@ -100,4 +100,5 @@ def _claim(log: Path, cleanup: ExitStack) -> None:
     except BlockingIOError:
         raise RunError(f"another server is running the streams of {log.parent.parent}") from None
     except OSError as error:
-        raise RunError(f"cannot use the log {log}: {error.strerror}") from error
+        hint = f"serve a copy that can be written, or make {log.parent.name} a link to a folder that can"
+        raise RunError(f"cannot use the log {log}: {error.strerror}; {hint}") from error

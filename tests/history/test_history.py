@@ -1,6 +1,5 @@
 import datetime as dt
 import json
-import os
 import runpy
 import signal
 import sqlite3
@@ -15,7 +14,7 @@ import refold
 from refold.history.record import RunRecord, Status
 from refold.history.store import History, HistoryError, state_folder
 from support import pipelines
-from support.history import command, put, saved
+from support.history import command, die_at_the_first_batch, put, saved
 from support.outputs import exit_code, in_process
 
 
@@ -74,13 +73,8 @@ def test_failures_and_interruptions_are_recorded(pipeline, tmp_path):
     assert bad_record["inputs"] == [str(tmp_path / "in.jsonl")]
 
 
-def run_until_killed(path, home):
-    os.environ["REFOLD_HOME"] = str(home)
-    refold.load(path).run(on_progress=lambda _: os.kill(os.getpid(), signal.SIGKILL))
-
-
 def test_a_killed_run_does_not_stay_in_progress(pipeline, home):
-    assert exit_code(in_process(run_until_killed, pipeline.origin, home)) == -signal.SIGKILL
+    assert exit_code(in_process(die_at_the_first_batch, pipeline.origin, home)) == -signal.SIGKILL
     (record,) = History().latest(5)
     assert (record.status, record.error) == ("Failed", "the process ended before the run did")
 

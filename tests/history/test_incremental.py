@@ -1,13 +1,11 @@
 import os
 import shutil
 import signal
-from itertools import count
 
 import pytest
 
 import refold
-from refold.connectors.local import Local
-from support.history import put, saved
+from support.history import die_after_a_rename, put, saved
 from support.outputs import exit_code, in_process
 from support.pipelines import json_lines
 
@@ -144,25 +142,13 @@ def test_of_two_runs_at_once_only_one_takes_a_file(tmp_path):
     assert ids(tmp_path / "out/all.jsonl") == [1, 2]
 
 
-def run_until_killed(path, last_rename):
-    renames, rename = count(), Local.rename
-
-    def rename_and_die(self, *arguments, **options):
-        rename(self, *arguments, **options)
-        if next(renames) == last_rename:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    Local.rename = rename_and_die
-    refold.load(path).run()
-
-
 @pytest.mark.parametrize("last_rename", range(4))
 def test_a_kill_after_any_step_of_the_commit_neither_loses_nor_repeats(tmp_path, last_rename):
     pipeline = saved(tmp_path, APPENDING)
     arrive(tmp_path, 1)
     pipeline.run()
     arrive(tmp_path, 2)
-    assert exit_code(in_process(run_until_killed, pipeline.origin, last_rename)) == -signal.SIGKILL
+    assert exit_code(in_process(die_after_a_rename, pipeline.origin, last_rename)) == -signal.SIGKILL
     assert pipeline.run().read == 0
     assert ids(tmp_path / "out/all.jsonl") == [1, 2]
     assert sorted(os.listdir(tmp_path / "out")) == [".refold-taken-all.jsonl", "all.jsonl"]

@@ -1,8 +1,12 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
+from refold.errors import PipelineError
+from refold.pipeline.export import export_script
 from support.pipelines import json_lines, refold
 
 
@@ -36,3 +40,32 @@ def test_text_stays_text_in_the_script(tmp_path):
     (tmp_path / "out.jsonl").unlink()
     assert run_exported(tmp_path, tmp_path / "job.py").returncode == 0
     assert json_lines(tmp_path / "out.jsonl") == direct
+
+
+def exported(text):
+    return export_script(YAML(typ="base").load(text), "job", Path(), Path())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from: sftp://ann:hunter2@host/a.csv",
+        "from: https://hunter2@host/a.csv",
+        "from: {path: 'https://host/a.csv?format=csv&access_token=hunter2'}",
+        "flows: {a: {to: ['webhdfs://host/a.csv?X-Amz-Signature=hunter2']}}",
+        "parameters: {url: 'https://host/a.csv?key=hunter2'}",
+        "{parameters: {k: {default: hunter2}}, from: 'https://host/a.csv?key=${k}'}",
+        "parameters: {api_key: hunter2}",
+    ],
+)
+def test_a_secret_in_the_file_is_not_exported(text):
+    with pytest.raises(PipelineError, match="--set") as refusal:
+        exported(text)
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "url", ["sftp://ann@host/a.csv", "http://host:80/a@b.csv?author=ann", "https://host/a.csv?token=${token}"]
+)
+def test_a_url_with_no_secret_is_exported(url):
+    assert url in exported(f"from: '{url}'")

@@ -27,6 +27,8 @@ def test_an_editor_accepts_the_example_of_every_step(name):
     "text",
     [
         "form: a.csv",
+        "steps: [{aggregate: {fields: [.a]}}]",
+        "steps: [{rename: [.a]}]",
         "steps: [{fliter: .a}]",
         "to: {path: a.csv, mode: replace}",
         "steps: [{filter: .a, sort: .a}]",
@@ -34,3 +36,18 @@ def test_an_editor_accepts_the_example_of_every_step(name):
 )
 def test_an_editor_flags_mistakes(text):
     assert not is_valid(text)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "aggregate: {by: [.a], fields: {n: count()}}",
+        "time_window: {time: .t, size: 1m, by: .a}",
+        "join: {with: other, match: .id}",
+        "join: {with: other, match: [.a, .b]}",
+        "flatten: ",
+        "distinct: ",
+    ],
+)
+def test_an_editor_accepts_the_short_forms(step):
+    assert is_valid(f"steps:\n- {step}")

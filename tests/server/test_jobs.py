@@ -153,3 +153,21 @@ def test_a_restart_leaves_no_job_unfinished(folder, gate):
         wait_for(client, jobs[0], ["InProgress"])
     with client_of(folder) as client:
         assert [job["status"] for job in client.get("/v4/jobGroups").json()["data"]] == ["Failed"] * 3
+
+
+def test_the_other_keys_of_trifactas_clients(client, folder):
+    setting = {"path": "t.csv", "hasQuotes": True, "prefix": None, "suffix": "_increment", "action": None}
+    body = {
+        "wrangledDataset": {"id": 5},
+        "runParameters": None,
+        "overrides": {"profiler": None, "writesettings": [setting]},
+        "forceCacheUpdate": True,
+        "testMode": False,
+    }
+    assert wait_for(client, client.post("/v4/jobGroups", json=body).json()["id"])["status"] == "Complete"
+    assert (folder / "t.csv").read_text().split() == ["id", "1", "2"]
+    assert client.post("/v4/jobGroups", json=body | {"testMode": True}).status_code == 400
+
+
+def test_a_body_that_is_not_sent_as_json_is_told_so(client):
+    assert "Content-Type" in client.post("/v4/jobGroups", content='{"wrangledDataset": {"id": 5}}').text

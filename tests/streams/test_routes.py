@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from refold.errors import RunError
 from refold.streams.errors import BadRecordError, KeyReusedError
 from refold.streams.pushing import Push
 from support.daemons import program
@@ -55,9 +56,9 @@ def test_sensors_with_the_real_commands(example):
         assert "did you mean .temperature?" in refused.stderr
 
 
-def test_a_tail_gets_records_pushed_after_it_began(tmp_path):
+def test_a_tail_gets_records_pushed_after_it_began_until_the_server_stops(tmp_path):
     save(tmp_path, NUMBERS + "to: {stream: out}")
-    with served(tmp_path) as (_, client):
+    with served(tmp_path) as (server, client):
         push(client, "numbers", numbers(1))
         read(client, "out", 1)
         with client.stream("GET", "/streams/out/tail") as feed:
@@ -65,6 +66,9 @@ def test_a_tail_gets_records_pushed_after_it_began(tmp_path):
             assert next(lines) == "id: 1"
             push(client, "numbers", numbers(2, 3))
             assert [next(lines) for _ in range(3)] == ['data: {"n":2}', 'data: {"n":3}', "id: 3"]
+            server.terminate()
+            assert list(lines) == []  # a feed that is cut off raises
+        assert server.wait() == 0
 
 
 def test_records_come_back_as_they_were_pushed(client):
@@ -162,6 +166,13 @@ def test_pushes_that_share_a_commit_are_answered_each_on_its_own(client):
     assert read(client, "numbers") == numbers(1, 3)
 
 
+def test_pushes_that_are_checked_together_keep_their_own_records(client):
+    bodies = [numbers(1, 2), [], numbers(3), numbers(4, 5, 6)]
+    pushes = [Push(json.dumps({"records": records}).encode()) for records in bodies]
+    assert [each.accepted for each in client.app.state.streams.push("numbers", pushes)] == [2, 0, 1, 3]
+    assert read(client, "numbers") == numbers(1, 2, 3, 4, 5, 6)
+
+
 def test_pushes_from_many_callers_at_once(client):
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(lambda n: push(client, "numbers", numbers(*[n] * n)), range(30)))
@@ -185,3 +196,14 @@ def test_a_full_stream_refuses_pushes_and_shows_its_lag(tmp_path):
         metrics = client.get("/metrics").text
     assert 'refold_stream_lag_records{pipeline="pipeline.yaml",stream="numbers"} 2.0' in metrics
     assert 'refold_stream_pipeline_up{pipeline="pipeline.yaml"} 0.0' in metrics
+
+
+def test_a_folder_that_cannot_hold_the_log_names_the_way_out(tmp_path):
+    save(tmp_path, NUMBERS + "to: {stream: out}")
+    (tmp_path / ".refold").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(RunError, match="a link to a folder"):
+        client_of(tmp_path)
+    (tmp_path / "elsewhere").mkdir()
+    with client_of(tmp_path) as client:
+        push(client, "numbers", numbers(1))
+    assert (tmp_path / "elsewhere/streams.db").exists()

@@ -1,10 +1,14 @@
 import json
+import os
+import signal
 import textwrap
+from itertools import count
 
 from typer.testing import CliRunner
 
 import refold
 from refold.cli.main import app
+from refold.connectors.local import Local
 
 
 def saved(folder, text, name="pipeline.yaml"):
@@ -20,3 +24,20 @@ def put(path, *records):
 def command(*arguments):
     """What the command prints, run in this process. Its errors are raised."""
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def die_at_the_first_batch(path, home):
+    os.environ["REFOLD_HOME"] = str(home)
+    refold.load(path).run(on_progress=lambda _: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def die_after_a_rename(path, last_rename):
+    renames, rename = count(), Local.rename
+
+    def rename_and_die(self, *arguments, **options):
+        rename(self, *arguments, **options)
+        if next(renames) == last_rename:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Local.rename = rename_and_die
+    refold.load(path).run()
