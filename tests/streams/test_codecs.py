@@ -15,6 +15,7 @@ def test_messages_make_the_round_trip_and_damaged_ones_stand_alone(monkeypatch, 
     monkeypatch.setattr(kernels, "serve", lambda _: fast)
     codec, batch = model(SCHEMA), from_records(RECORDS, SCHEMA)
     messages = codec.to_messages(batch)
+    assert codec.to_messages(batch.slice(7, 90)) == messages[7:97]  # as for pushes that share a commit
     damaged = {3: messages[3][:-1], 4: b"", 150: messages[150] + messages[151]}
     decoded = codec.from_messages([damaged.get(row, message) for row, message in enumerate(messages)])
     sound = [row for row in range(len(RECORDS)) if row not in damaged]
