@@ -73,10 +73,7 @@ def to_arrow(
 
 
 def is_recursive(schema: pa.Schema) -> bool:
-    pending = list(schema)
-    for field in pending:
-        pending += map(field.type.field, range(field.type.num_fields))
-    return any(AGAIN in types.details(field) for field in pending)
+    return any(AGAIN in types.details(field) for _, field in types.walk(types.root_field(schema)))
 
 
 def full_name(attributes: Mapping[str, Any], enclosing: str = "") -> str:

@@ -30,6 +30,7 @@ from avpath.selection import (
     unmixed,
 )
 from avpath.strands import Frame, Strand
+from avpath.wording import shown
 
 _FARTHEST_POSITION = 2**30  # past any array, and safe to add to Arrow's 32-bit offsets
 
@@ -186,5 +187,5 @@ def _position(node: tree.Node, scope: Scope) -> int:
             raise scope.error(node, error.reasons[0]) from None
     if type(value) is not int:
         hint = constants.text_parameter_hint(node, selection)
-        raise scope.error(node, f"a position is a whole number, not {constants.shown(value)}", hint)
+        raise scope.error(node, f"a position is a whole number, not {shown(value)}", hint)
     return max(-_FARTHEST_POSITION, min(value, _FARTHEST_POSITION))

@@ -1,7 +1,6 @@
 """Literals and the values of `$name`."""
 
 import datetime as dt
-import json
 import math
 from collections.abc import Sequence
 from decimal import Decimal
@@ -16,6 +15,7 @@ from avpath.items import Items, View
 from avpath.selection import Column, Scope, Selection, computed
 from avpath.strands import Frame, Strand
 from avpath.values import from_python
+from avpath.wording import shown
 
 _TYPES = {
     type(None): pa.null(),
@@ -38,10 +38,6 @@ def constant(value: Any, label: str | None = None) -> Selection:
     scalar = pa.scalar(_storable(value), field.type)
     column = Column(field, lambda frame: pa.repeat(scalar, len(frame)))
     return Selection(computed(column, label or shown(value)).strands, is_computed=True, constants=(value,))
-
-
-def shown(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool | None) else str(value)
 
 
 def field_of(value: Any) -> pa.Field:

@@ -9,7 +9,7 @@ be null, and a null list may span elements.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -49,11 +49,11 @@ def without_default(field: pa.Field) -> pa.Field:
 
 def retyped(field: pa.Field, kind: pa.DataType) -> pa.Field:
     """The record, union, array or map `field` after a change to what it holds."""
-    if kind == field.type:
-        return field.with_type(kind)
-    changed = without_default(field.with_type(kind))
-    is_named_part = field.name and "name" in details(field)
-    return changed.with_metadata({**changed.metadata, ALTERED: b"1"}) if is_named_part else changed
+    changed = field.with_type(kind) if kind == field.type else without_default(field.with_type(kind))
+    is_named_part = field.name and "name" in details(field)  # a whole record always keeps its name
+    if is_named_part and not kind.equals(field.type, check_metadata=True):
+        return changed.with_metadata({**changed.metadata, ALTERED: b"1"})
+    return changed
 
 
 def union_field(name: str, branches: Sequence[pa.Field], nullable: bool = True) -> pa.Field:
@@ -105,6 +105,16 @@ def with_member(field: pa.Field, new: pa.Field) -> pa.Field:
     if is_map(field):
         return field.with_type(pa.map_(pa.string(), new.with_name("value")))
     return field.with_type(pa.list_(new.with_name("item")))
+
+
+def walk(field: pa.Field, route: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], pa.Field]]:
+    """`field` and all below it. The members of an array or map are named `*`."""
+    yield route, field
+    if pa.types.is_struct(field.type):
+        for child in field.type:
+            yield from walk(child, (*route, child.name))
+    elif pa.types.is_nested(field.type):
+        yield from walk(member(field), (*route, "*"))
 
 
 def root_field(schema: pa.Schema) -> pa.Field:

@@ -17,13 +17,13 @@ def field_label(name: str) -> str:
     return name if name.isascii() and name.isidentifier() else json.dumps(name, ensure_ascii=False)
 
 
-def dotted(name: str) -> str:
-    """The step that reads the field `name`."""
-    return "." + field_label(name)
+def dotted(*names: str) -> str:
+    """The steps that read these fields, each inside the one before."""
+    return "".join("." + field_label(name) for name in names)
 
 
-def shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 3] + "..."
+def shortened(text: str, longest: int = _LONGEST_SHOWN) -> str:
+    return text if len(text) <= longest else text[: longest - 3] + "..."
 
 
 def shown(value: object) -> str:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator
 import avpath
 from avpath.needs import Needs, Route
 from avpath.reshape import Column
+from avpath.wording import dotted
 from refold.errors import Mistake, PipelineError
 from refold.plugins.binding import Binding
 
@@ -68,7 +69,7 @@ def renamed(route: Route, columns: Sequence[Column], names: Mapping[Route, str])
 
 def without_clash(route: Route, columns: list[Column], hint: str, *at: str) -> list[Column]:
     counts = Counter(column.field.name for column in columns)
-    place = f" in {'.' + '.'.join(route)}" if route else ""
+    place = f" in {dotted(*route)}" if route else ""
     if clashes := [name for name, count in counts.items() if count > 1]:
         raise PipelineError(
             Mistake(f"two fields{place} would be named {name!r}", at, hint) for name in clashes

@@ -68,7 +68,7 @@ class Explode(Processor):
             raise mistake("the path must name one array", "path")
         for length in range(1, len(route)):
             if not types.is_record(field_at(schema, route[:length])):
-                outer = "".join(map(dotted, route[:length]))
+                outer = dotted(*route[:length])
                 raise mistake(f"this array lies inside {outer}", "path", hint=f"explode {outer} first")
         field = field_at(schema, route)
         if not (types.is_array(field) or types.is_map(field) or pa.types.is_null(field.type)):

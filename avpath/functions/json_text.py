@@ -1,6 +1,5 @@
 """JSON held in text."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 
@@ -72,7 +71,7 @@ def _target(text: Argument, name: Argument) -> pa.Field:
         field = parse_type(constant(name, str, "the type"))
     except ValueError as error:
         raise ArgumentError(name, str(error)) from None
-    for part in _parts(field):
+    for _, part in types.walk(field):
         if MOMENT.holds(part.type) or BYTES.holds(part.type):
             raise ArgumentError(
                 name, f"JSON has no {types.describe(part)}", "read it as a string, then cast it"
@@ -80,24 +79,14 @@ def _target(text: Argument, name: Argument) -> pa.Field:
     return field
 
 
-def _parts(field: pa.Field) -> Iterator[pa.Field]:
-    yield field
-    if types.is_array(field) or types.is_map(field):
-        yield from _parts(types.member(field))
-    elif pa.types.is_struct(field.type):
-        for child in field.type:
-            yield from _parts(child)
-
-
 def _parse(text: pa.Array, field: pa.Field) -> tuple[pa.Array, dict[int, str]]:
     """The values, with null for the bad rows, and the reason for each of those."""
-    if all(
-        part.type in _ARROW_READS or types.is_record(part) or types.is_array(part) for part in _parts(field)
-    ):
+    parts = [part for _, part in types.walk(field)]
+    if all(part.type in _ARROW_READS or types.is_record(part) or types.is_array(part) for part in parts):
         with suppress(pa.ArrowInvalid):
             if (result := _parse_with_arrow(text, field)) is not None:
                 return result, {}
-    has_decimals = any(pa.types.is_decimal(part.type) for part in _parts(field))
+    has_decimals = any(pa.types.is_decimal(part.type) for part in parts)
     decoder = msgspec.json.Decoder(float_hook=Decimal if has_decimals else None)
     values, reasons = [], {}
     for row, document in enumerate(text.fill_null("null").to_pylist()):

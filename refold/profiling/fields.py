@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
-from avpath.wording import field_label
+from avpath.wording import dotted
 from refold.profiling.values import Bin, Shown, TopValue, ValueStatistics
 
 
@@ -31,7 +31,7 @@ class FieldProfile:
 class RecordProfiler:
     def __init__(self, schema: pa.Schema) -> None:
         self.records = 0
-        self._fields = [_FieldProfiler(field, f".{field_label(field.name)}") for field in schema]
+        self._fields = [_FieldProfiler(field, dotted(field.name)) for field in schema]
 
     def add(self, batch: pa.RecordBatch) -> None:
         self.records += batch.num_rows
@@ -60,7 +60,7 @@ class _FieldProfiler:
         if types.is_union(field):
             children = [(branch, f"({branch.name})") for branch in types.branches(field)]
         elif types.is_record(field):
-            children = [(child, f".{field_label(child.name)}") for child in field.type]
+            children = [(child, dotted(child.name)) for child in field.type]
         elif types.is_array(field) or types.is_map(field):
             children = [(types.member(field), "[*]")]
             self._values = ValueStatistics(pa.field("length", pa.int32()))

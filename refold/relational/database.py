@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from avpath import types
 from avpath.errors import did_you_mean
+from avpath.wording import dotted
 from refold.errors import RunError, mistake
 from refold.plugins.processor import Records, Spool, Workspace
 from refold.relational.batches import BATCH_ROWS, NO_ORIGIN
@@ -125,7 +126,7 @@ def _check_input(field: pa.Field, path: str) -> None:
                 raise mistake(
                     f"SQL cannot hold the field with no name in {path}", "query", hint="rename it first"
                 )
-            _check_input(child, f"{path}.{child.name}")
+            _check_input(child, path + dotted(child.name))
     elif pa.types.is_nested(field.type):
         _check_input(types.member(field), f"{path}[*]")
     elif pa.types.is_decimal256(field.type):

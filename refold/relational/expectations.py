@@ -10,6 +10,7 @@ import avpath
 from avpath import types
 from avpath.needs import prune
 from avpath.printing import json_text
+from avpath.wording import shortened
 from refold.plugins.processor import BreachError, Records, Spool, Workspace
 from refold.relational.batches import budget, chunks, column_of, flags, kept, origins_of
 from refold.relational.groups import Groups
@@ -86,5 +87,4 @@ def _record_text(record: pa.RecordBatch) -> str:
 
 
 def _value_text(single: pa.Array, field: pa.Field) -> str:
-    text = str(json_text(single, field)[0].as_py())
-    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "..."
+    return shortened(json_text(single, field)[0].as_py(), _LONGEST_SHOWN)

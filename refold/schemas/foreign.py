@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
-from avpath.columns import only_where, record_batch, struct_like, struct_of, validity
+from avpath.columns import bitmap, only_where, record_batch, struct_like, struct_of, validity
 from avpath.numbers import MAX_DECIMAL_DIGITS, decimal_type
 from avpath.type_names import union_of
 from avpath.wording import dotted
 from refold.limits import MAX_FIELDS, MAX_NESTING
-from refold.schemas import nesting
+from refold.schemas import nesting, uuids
 
 _OWN_METADATA = (b"avro.", b"avpath.", b"refold.")
 _TEXT = {pa.string(), pa.large_string(), pa.string_view()}
@@ -27,7 +27,6 @@ _SCALARS = {
     pa.time32("s"): pa.time32("ms"),
 }
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
-_HEX_PAIRS = np.array([f"{byte:02x}" for byte in range(256)], "S2")
 
 
 def adopt_schema(schema: pa.Schema) -> pa.Schema:
@@ -83,7 +82,7 @@ def _adopt_record(field: pa.Field, path: str, depth: int) -> pa.DataType:
     children = {}
     for child in field.type:
         if child.name in children:
-            raise ValueError(f"two fields are named {path}.{child.name}")
+            raise ValueError(f"two fields are named {path}{dotted(child.name)}")
         is_tag = types.is_union(field) and child.name == types.UNION_TAG
         children[child.name] = (
             pa.field(child.name, pa.int16(), False)
@@ -199,8 +198,8 @@ def _uuid_text(stored: pa.Array) -> pa.Array:
     if not len(stored):
         return pa.nulls(0, pa.string())
     raw = np.frombuffer(stored.buffers()[1], np.uint8, 16 * len(stored), 16 * stored.offset)
-    text = np.insert(_HEX_PAIRS[raw].view(np.uint8).reshape(-1, 32), [8, 12, 16, 20], ord("-"), axis=1)
-    return pc.if_else(stored.is_valid(), pa.array(text.ravel().view("S36")).cast(pa.string()), None)
+    buffers = [bitmap(validity(stored)), *uuids.text_buffers(raw.reshape(-1, 16))]
+    return pa.Array.from_buffers(pa.string(), len(stored), buffers)
 
 
 def _duration_text(array: pa.Array) -> pa.Array:

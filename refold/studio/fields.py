@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from avpath import types
-from avpath.wording import field_label
+from avpath.wording import dotted
 from refold.schemas.tree import type_label
 
 
@@ -25,7 +25,7 @@ def field_tree(field: pa.Field, path: str = "") -> list[FieldView]:
         path += ".*" if types.is_map(field) else ""
         field = types.member(field)
     children = list(field.type) if types.is_record(field) else []
-    paths = [f"{path}.{field_label(child.name)}" for child in children]
+    paths = [path + dotted(child.name) for child in children]
     return [
         FieldView(child.name, own, type_label(child), field_tree(child, own))
         for child, own in zip(children, paths, strict=True)

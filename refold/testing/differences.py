@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from avpath.wording import field_label
+from avpath.wording import dotted
 
 _MOST = 20
 _NONE = object()
@@ -39,7 +39,7 @@ def _of_records(expected: Sequence[Any], actual: Sequence[Any]) -> Iterator[str]
 def _of_values(wanted: Any, got: Any, path: str) -> Iterator[str]:
     if isinstance(wanted, dict) and isinstance(got, dict):
         for key in wanted | got:
-            yield from _of_values(wanted.get(key), got.get(key), f"{path}.{field_label(key)}")
+            yield from _of_values(wanted.get(key), got.get(key), path + dotted(key))
     elif isinstance(wanted, list) and isinstance(got, list) and len(wanted) == len(got):
         for index, pair in enumerate(zip(wanted, got, strict=True)):
             yield from _of_values(*pair, f"{path}[{index}]")

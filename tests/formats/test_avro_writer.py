@@ -180,7 +180,7 @@ def test_a_default_stays_only_while_it_fits():
 @pytest.mark.parametrize(
     ("kind", "good", "bad", "reason"),
     [
-        ({"type": "enum", "name": "E", "symbols": ["A"]}, "A", "B", "'B' is not in the enum"),
+        ({"type": "enum", "name": "E", "symbols": ["A"]}, "A", "B", '"B" is not in the enum'),
         (
             {"type": "fixed", "name": "F", "size": 16, "logicalType": "uuid"},
             "0" * 8 + "-0000" * 4 + "0" * 8,
@@ -267,13 +267,15 @@ def test_appending_other_records_is_refused(fields, message, tmp_path):
     [
         lambda name, schema: compile_drop([dropped(f".{name}.zip", schema)]),
         lambda name, schema: compile_update(f".{name}.zip", "string(.)", schema),
+        lambda name, schema: compile_update(f".{name}.kind", '"flat"', schema),
         lambda name, schema: compile_add(f".{name}.country", '"FR"', schema),
         lambda name, schema: reshape(schema, [(name,)], lambda route, kept: kept[:1] if route else kept),
     ],
-    ids=["drop", "update", "add", "reshape"],
+    ids=["drop", "update", "enum to string", "add", "reshape"],
 )
 @pytest.mark.parametrize(("changed", "names"), [("home", ["Addr_2", "Addr"]), ("work", ["Addr", "Addr_2"])])
 def test_a_shared_record_type_keeps_its_name_where_it_is_untouched(change, changed, names):
-    address = record(city="string", zip="int") | {"name": "Addr"}
+    kind = {"type": "enum", "name": "Kind", "symbols": ["house"]}
+    address = record(city="string", zip="int", kind=kind) | {"name": "Addr"}
     schema = change(changed, to_arrow(record(home=address, work="Addr"))).schema
     assert [field["type"]["name"] for field in to_avro(schema)["fields"]] == names

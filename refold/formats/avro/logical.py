@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from avpath.columns import stored_offsets
 from avpath.wording import shown
 from refold.formats.avro.layout import Node, stored_type
+from refold.schemas import uuids
 
 Report = Callable[[int, str], None]  # takes the index of a bad value and what is wrong with it
 Matrix = NDArray[np.uint8]
 
-_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
-_UUID_DIGITS = np.delete(np.arange(36), [8, 13, 18, 23])
 _UUID = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 
 
@@ -43,7 +42,7 @@ def from_stored(node: Node, held: pa.DataType, length: int, buffers: list[Any], 
     if pa.types.is_decimal(held):
         buffers = [buffers[0], pa.py_buffer(_decimals(node, held.byte_width, length, buffers, report))]
     elif node.kind == "fixed" and pa.types.is_string(held):
-        buffers = [buffers[0], *_uuid_texts(_matrix(buffers[1], length, 16))]
+        buffers = [buffers[0], *uuids.text_buffers(_matrix(buffers[1], length, 16))]
     elif node.kind == "fixed" and pa.types.is_struct(held):
         parts = _matrix(buffers[1], length, 12).view("<u4")
         children = [_array(part.type, parts[:, node.field.type.get_field_index(part.name)]) for part in held]
@@ -174,19 +173,12 @@ def _decimal_bytes(node: Node, array: pa.Array, report: Report) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(array), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
-def _uuid_texts(stored: Matrix) -> list[pa.Buffer]:
-    texts = np.full((len(stored), 36), ord("-"), np.uint8)
-    texts[:, _UUID_DIGITS[::2]] = _HEX_DIGITS[stored >> 4]
-    texts[:, _UUID_DIGITS[1::2]] = _HEX_DIGITS[stored & 0xF]
-    return [pa.py_buffer(np.arange(len(stored) + 1, dtype=np.int32) * 36), pa.py_buffer(texts.ravel())]
-
-
 def _uuid_bytes(node: Node, array: pa.Array, report: Report) -> Matrix:
     matches = pc.match_substring_regex(array, _UUID)
     wrong = pc.invert(matches).fill_null(False)
     report_where(wrong, report, lambda at: f"{node.path}: {shown(array[at].as_py())} is not a UUID")
     texts = pc.if_else(matches.fill_null(False), array, "0" * 36).cast(pa.binary(36))
-    digits = _matrix(texts.buffers()[1], len(texts), 36, texts.offset)[:, _UUID_DIGITS]
+    digits = _matrix(texts.buffers()[1], len(texts), 36, texts.offset)[:, uuids.DIGIT_PLACES]
     values = (digits & 0xF) + (digits >> 6) * np.uint8(9)
     stored: Matrix = values[:, ::2] << 4 | values[:, 1::2]
     return stored

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from avpath.numbers import MAX_DECIMAL_DIGITS
+from avpath.wording import dotted
 from refold import limits
 from refold.formats.json.shapes import Flaw, fits_a_decimal
 
@@ -82,7 +83,7 @@ def find_flaw(value: Any, path: str = "") -> str | None:
     if isinstance(value, Flaw):
         return f"{path}: {value.reason}"
     if isinstance(value, dict):
-        below = (find_flaw(child, f"{path}.{name}") for name, child in value.items())
+        below = (find_flaw(child, path + dotted(name)) for name, child in value.items())
     elif isinstance(value, list):
         below = (find_flaw(child, f"{path}[{index}]") for index, child in enumerate(value))
     else:

@@ -1,12 +1,13 @@
 """How refold's types are stored in Parquet, and found again. docs/formats/parquet.md describes it."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import pyarrow as pa
 
 from avpath import types
 from avpath.columns import struct_like
+from avpath.needs import Route
 from refold.schemas import nesting
 from refold.schemas.foreign import adopt_schema
 
@@ -15,8 +16,6 @@ DETAILS_KEY = b"refold.details"
 _PLACEHOLDER = pa.field("$empty", pa.bool_())
 _STANDS_FOR = b"refold.stands_for"
 _STOOD_FOR = {b"{}": pa.struct([]), b"fixed(0)": pa.binary(0)}
-
-Route = tuple[str, ...]
 
 
 def stored_schema(schema: pa.Schema) -> pa.Schema:
@@ -27,7 +26,7 @@ def details_entry(stored: pa.Schema) -> dict[bytes, bytes]:
     """The footer entry that keeps the metadata of every field."""
     entries = {
         _place(field, route): {key.decode(): value.decode() for key, value in field.metadata.items()}
-        for route, field in walk(types.root_field(stored))
+        for route, field in types.walk(types.root_field(stored))
         if field.metadata
     }
     return {DETAILS_KEY: json.dumps(entries).encode()} if entries else {}
@@ -53,16 +52,6 @@ def original_schema(stored: pa.Schema) -> pa.Schema:
 def stored_batch(batch: pa.RecordBatch, stored: pa.Schema) -> pa.RecordBatch:
     columns = _stored_children(batch.to_struct_array(), stored)
     return pa.RecordBatch.from_arrays(columns, schema=stored)
-
-
-def walk(field: pa.Field, route: Route = ()) -> Iterator[tuple[Route, pa.Field]]:
-    """`field` and all below it. The members of an array or map are named `*`."""
-    yield route, field
-    if pa.types.is_struct(field.type):
-        for child in field.type:
-            yield from walk(child, (*route, child.name))
-    elif pa.types.is_nested(field.type):
-        yield from walk(types.member(field), (*route, "*"))
 
 
 def _place(field: pa.Field, route: Route) -> str:
