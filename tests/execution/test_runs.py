@@ -140,7 +140,7 @@ def test_a_bad_record_among_many_small_files_names_its_own_file(tmp_path):
 @pytest.mark.parametrize("ending", ["avro", "jsonl", "parquet", "csv"])
 def test_no_batch_waits_for_the_garbage_collector(many, tmp_path, ending):
     """A reference cycle would hold every batch until the next collection, so memory would not be flat."""
-    pipeline_of(f"from: {many}\nsteps: [drop: .late]\nto: copy.{ending}", tmp_path).run()
+    pipeline_of(f"from: {many}\nsteps: [drop: [.late, .text]]\nto: copy.{ending}", tmp_path).run()
     gc.collect()
     gc.disable()
     try:
