@@ -4,7 +4,7 @@ import { emptyState, h, show } from "./dom.js";
 import { hasMarkBelow, oneLine, recordTree, scalar } from "./trees.js";
 import { counted, number, percent } from "./wording.js";
 
-const FIRST_RECORDS = 6;
+const FIRST_RECORDS = 4;
 const MOST_COLUMNS = 60;
 const MOST_FIELDS = 500;
 
