@@ -27,6 +27,7 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+	$(BIN)/python -m compileall -q avpath refold processors connectors run_profiles
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python

@@ -144,7 +144,7 @@ class Tasks:
                 else:
                     spent.counts[self.head].add(result.counts[self.head])
             if first := min(breaches, key=lambda breach: breach.place, default=None):
-                raise UntracedError(first.message, first.origin, None)
+                raise UntracedError(first.message, first.origin)
 
         with self._workspace() as workspace:
             in_order = in_order_of_places(parcels(), workspace.folder)

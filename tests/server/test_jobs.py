@@ -1,11 +1,16 @@
+import json
+import re
+import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 
+from support.daemons import program
+from support.files import ROOT
 from support.history import command, saved
 from support.pipelines import json_lines
-from support.server import client_of, run_job, served, start_job, wait_for
+from support.server import TOKEN, client_of, run_job, served, start_job, wait_for
 
 
 def test_dataset_parameters_runs_with_its_region_overridden(example):
@@ -171,3 +176,12 @@ def test_the_other_keys_of_trifactas_clients(client, folder):
 
 def test_a_body_that_is_not_sent_as_json_is_told_so(client):
     assert "Content-Type" in client.post("/v4/jobGroups", content='{"wrangledDataset": {"id": 5}}').text
+
+
+def test_the_request_in_the_manual(example):
+    curl = re.search(r"^curl .*?^}'", (ROOT / "docs/server.md").read_text(), re.MULTILINE | re.DOTALL)[0]
+    with served(example("dataset_parameters")) as (_, client):
+        curl = curl.replace("http://127.0.0.1:8080", str(client.base_url).rstrip("/"))
+        shell = {"REFOLD_TOKEN": TOKEN, "PATH": str(Path(program("curl")).parent)}
+        answer = json.loads(subprocess.check_output(curl, shell=True, env=shell))
+        assert wait_for(client, answer["id"])["status"] == "Complete"
