@@ -95,15 +95,15 @@ def run_console(code):
 def run_yaml(code):
     data = parse_document(code, "example").data
     if isinstance(data, list):
-        return run_step_examples(code)
-    if "profiles" in data:
-        return check_profiles(code, data["profiles"])
-    if not code.startswith("# "):
-        return check_pipeline(code if "from" in data or "flows" in data else f"from: in.jsonl\n{code}")
-    path = Path(code.partition("\n")[0][2:])
-    path.write_text(code, encoding="utf-8")
-    if "cases" not in data:
-        assert refold.load(path).run().written
+        run_step_examples(code)
+    elif "profiles" in data:
+        check_profiles(code, data["profiles"])
+    elif code.startswith("# "):
+        path = Path(code.partition("\n")[0][2:])
+        path.write_text(code, encoding="utf-8")
+        assert "cases" in data or refold.load(path).run().written
+    else:
+        check_pipeline(code if "from" in data or "flows" in data else f"from: in.jsonl\n{code}")
 
 
 def run_step_examples(code):
