@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint docs bench
 
 demo: .venv/installed
-	$(BIN)/refold preview examples/customers/pipeline.yaml
+	$(BIN)/refold preview examples/customers/pipeline.yaml --rows 2
 	$(BIN)/refold run examples/customers/pipeline.yaml
 
 test: .venv/installed-dev

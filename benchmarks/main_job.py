@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from chart import bar_chart
 from measuring import Measurement, measure, median, print_header, print_row
 from peers import able
 from shapes import SHAPES
@@ -83,10 +84,11 @@ def compare(job: Job, peers: str, rounds: int, check: bool) -> dict[str, tuple[M
     runs: dict[str, list[Measurement]] = {name: [] for name in names}
     for _ in range(rounds + 1):
         for name, command in commands.items():
-            if not any(run.error for run in runs[name]):
+            if not _is_settled(runs[name], runs["refold"]):
                 targets[name].unlink(missing_ok=True)
                 os.sync()
-                runs[name].append(measure(command, timeout=120 + job.count / 100_000))
+                patience = 600 if name == "refold" else 10 + 8 * runs["refold"][-1].seconds
+                runs[name].append(measure(command, patience))
     results = {name: median(runs[name][1:] or runs[name]) for name in names}
     done = [name for name in names if not results[name].error]
     for name in disagreeing({name: targets[name] for name in done}) if check else ():
@@ -95,6 +97,13 @@ def compare(job: Job, peers: str, rounds: int, check: bool) -> dict[str, tuple[M
     for target in targets.values():
         target.unlink(missing_ok=True)
     return {name: (results[name], sizes[name]) for name in names}
+
+
+def _is_settled(runs: list[Measurement], ours: list[Measurement]) -> bool:
+    """A peer that has failed, or that is far behind, is not run again."""
+    return any(
+        run.error or (runs is not ours and run.seconds > max(5 * ours[-1].seconds, 10)) for run in runs
+    )
 
 
 def disagreeing(outputs: dict[str, Path]) -> list[str]:
@@ -112,7 +121,9 @@ def main() -> None:
     parser.add_argument("--peers", required=True, help="the Python that has the peers installed")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-check", action="store_true", help="do not compare the outputs")
+    parser.add_argument("--chart", type=Path, help="where to draw the times as an SVG")
     options = parser.parse_args()
+    times: dict[str, dict[str, float]] = {}
     print_header("Job", "Program", "Seconds", "refold is faster by", "Peak MB", "Output MB")
     for job in (job for suite in options.suites for job in SUITES[suite]):
         results = compare(job, options.peers, options.rounds, not options.no_check)
@@ -124,6 +135,9 @@ def main() -> None:
             verdict = " ".join(result.error.split())[-90:] if result.error else ratio
             memory, output = f"{result.peak_megabytes:.0f}", f"{size / 1e6:.1f}"
             print_row(job if name == "refold" else "", name, f"{result.seconds:.2f}", verdict, memory, output)
+        times[str(job)] = {name: result.seconds for name, (result, _) in results.items() if not result.error}
+    if options.chart:
+        options.chart.write_text(bar_chart(times), encoding="utf-8")
 
 
 if __name__ == "__main__":
