@@ -16,10 +16,11 @@ def bar_chart(groups: Mapping[str, Mapping[str, float]]) -> str:
         for name, seconds in sorted(times.items(), key=lambda pair: pair[1]):
             length = min(seconds / longest, 1) * (_WIDTH - _LABELS - 60)
             colour = "#2f7ed8" if name == "refold" else "#a9b0b8"
+            figure = f"{'… ' * (seconds > longest)}{seconds:.1f} s"
             parts += [
                 f'<text x="{_LABELS - 8}" y="{y + 13}" text-anchor="end">{escape(name)}</text>',
                 f'<rect x="{_LABELS}" y="{y + 2}" width="{length:.0f}" height="14" rx="2" fill="{colour}"/>',
-                f'<text x="{_LABELS + length + 6:.0f}" y="{y + 13}">{"… " * (seconds > longest)}{seconds:.1f} s</text>',
+                f'<text x="{_LABELS + length + 6:.0f}" y="{y + 13}">{figure}</text>',
             ]
             y += _ROW
     style = 'font-family="sans-serif" font-size="13" fill="#7d8590"'

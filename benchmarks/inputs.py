@@ -48,6 +48,7 @@ def _write_file(path: Path, shape: str, ending: str, records: int) -> None:
     elif ending == "parquet":
         import duckdb
 
+        duckdb.execute("SET enable_progress_bar = false")
         duckdb.read_json(str(input_path(shape, "jsonl", records))).write_parquet(str(path))
     else:
         size = len(json.dumps(next(_records(shape, 1))))

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from pydantic import ByteSize, Field
 
-from refold.execution.ordered import in_order
 from refold.execution.outcome import Outcome
 from refold.execution.run import Run
 from refold.execution.stage import Stage, blamed_on
 from refold.formats.contract import Split
+from refold.parallel import in_order
 from refold.plugins.engine import Engine
 from refold.plugins.processor import WholeStep, Workspace
 from refold.relational.spool import RecordSpool

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, cast
 
 import pyarrow as pa
 from pydantic import Field, field_validator
+from zlib_ng import gzip_ng, zlib_ng
 
 from refold.errors import RunError
 from refold.formats.contract import InputFormat, OutputFormat
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 Compression = Literal["none", "gzip", "zstd", "bzip2"]
-_ARROW_CODECS = {"gzip": "gzip", "zstd": "zstd", "bzip2": "bz2"}
-_GZIP_LEVEL = 4  # Arrow's default of 9 takes many times as long to save a little
+_ARROW_CODECS = {"zstd": "zstd", "bzip2": "bz2"}
+_GZIP_LEVEL = 4  # the default of 9 takes many times as long to save a little
 
 
 class _CountedSource(io.RawIOBase):
@@ -89,8 +90,10 @@ class TextInput(InputFormat):
             yield TextStream(source, None if self.is_plain(file) else self._unpacked(file, source))
 
     def _unpacked(self, file: File, raw: BinaryIO | _CountedSource) -> pa.NativeFile:
-        stream = pa.PythonFile(raw, mode="r")
-        if (compression := self._compression(file)) != "none":
+        compression = self._compression(file)
+        # zlib-ng is twice as fast as the zlib in Arrow, and one thread has to unpack the whole file.
+        stream = pa.PythonFile(gzip_ng.open(raw) if compression == "gzip" else raw, mode="r")
+        if compression in _ARROW_CODECS:
             stream = pa.CompressedInputStream(stream, _ARROW_CODECS[compression])
         return pa.transcoding_input_stream(stream, self.encoding, "utf-8")
 
@@ -100,7 +103,9 @@ class TextInput(InputFormat):
             yield
         except UnicodeError as error:
             raise RunError(f"{file}: the text is not {self.encoding}; set `encoding`") from error
-        except OSError as error:
+        except EOFError as error:
+            raise RunError(f"{file}: the file is truncated: its compressed data has no end") from error
+        except (OSError, zlib_ng.error) as error:
             raise RunError(f"{file}: {error}") from error
 
     def _compression(self, file: File) -> str:
@@ -120,7 +125,7 @@ class TextOutput(OutputFormat):
         if self.compression == "none":
             return text
         if self.compression == "gzip":
-            return pa.Codec("gzip", _GZIP_LEVEL).compress(text)
+            return gzip_ng.compress(text, _GZIP_LEVEL, mtime=0)
         sink = pa.BufferOutputStream()
         with pa.CompressedOutputStream(sink, _ARROW_CODECS[self.compression]) as stream:
             stream.write(text)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath.columns import record_batch, stored_offsets
-from refold.execution.ordered import in_order
+from refold.parallel import in_order
 from refold.plugins.processor import Records, Spool, Workspace
 
 Numbers = NDArray[np.int64]

@@ -16,7 +16,7 @@ from refold.formats.csv import formulas
 from refold.formats.csv.cells import Cells, read_cells
 from refold.formats.csv.cutting import Chunk
 from refold.formats.csv.layout import unique_names
-from refold.formats.csv.numbers import profile, without_empties
+from refold.formats.csv.numbers import keeps_type, profile, without_empties
 from refold.formats.csv.options import CsvOptions
 from refold.schemas.conforming import aliases, conformer, filler
 from refold.schemas.nesting import rows_where
@@ -69,7 +69,7 @@ class InferredDecoder(Decoder):
             return formulas.unescape(cells) if self.options.escape_formulas else cells
         notation = chunk.layout.notation
         numbers = notation.plain(cells)
-        if not self.final and (not profile(numbers).fits(field.type) or notation.doubtful(cells).true_count):
+        if not self.final and (not keeps_type(numbers, field.type) or notation.doubtful(cells).true_count):
             raise SchemaMisfitError(
                 f"the column {field.name!r} of {chunk.file} is not all {types.describe(field)}"
             )

@@ -104,6 +104,10 @@ _LEAST = {
     pa.int64(): Profile(filled=True),
     pa.float64(): Profile(filled=True, scale=1),
 }
+_USUAL = {
+    pa.int64(): r"0|-?[1-9]\d{0,17}",
+    pa.float64(): r"0|-?[1-9]\d{0,6}|-?(?:0|[1-9]\d{0,6})\.(?:0|\d{0,7}[1-9])",
+}
 
 
 def without_empties(cells: pa.StringArray) -> pa.StringArray:
@@ -124,6 +128,12 @@ def profile(cells: pa.StringArray) -> Profile:
         return TEXT
     finite = numbers.filter(pc.match_substring_regex(numbers, r"\d"))
     return Profile(filled=True, needs_double=True, beyond_double=not _survive_double(finite))
+
+
+def keeps_type(cells: pa.StringArray, kind: pa.DataType) -> bool:
+    """`Profile.fits`, with one search in its place for the usual short numbers."""
+    usual = _USUAL.get(kind)
+    return bool(usual and _all_match(cells.drop_null(), usual)) or profile(cells).fits(kind)
 
 
 def _plain_profile(numbers: pa.StringArray) -> Profile:

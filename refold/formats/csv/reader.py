@@ -1,9 +1,8 @@
 """CSV and TSV input."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ from refold.formats.csv.numbers import Profile, profile
 from refold.formats.csv.options import CsvOptions
 from refold.formats.text import TextStream
 from refold.limits import MAX_FIELDS
+from refold.parallel import in_order
 from refold.schemas.nesting import rows_where
 from refold.storage.location import File
 
@@ -67,10 +67,15 @@ class CsvReader(Reader[Chunk]):
         super().__init__(files)
         self.options = options
         self.declared = declared
+        self.chunk_bytes = _CHUNK_BYTES
 
     def infer(self, full: bool) -> Inferred:
-        if self.declared is not None:
-            return Inferred(self.declared, final=True)
+        inferred = self._surveyed(full) if self.declared is None else Inferred(self.declared, final=True)
+        # Each column of a chunk costs a fixed time, which wide tables need more rows to make up for.
+        self.chunk_bytes = max(_CHUNK_BYTES, min(len(inferred.schema), 400) * _CHUNK_BYTES // 50)
+        return inferred
+
+    def _surveyed(self, full: bool) -> Inferred:
         chunks = (chunk for file in self.files for chunk in self.chunks(Split(file)))
         sample, final = ([], True) if full else _sample(chunks)
         columns: dict[str, _Column] = {}
@@ -81,7 +86,7 @@ class CsvReader(Reader[Chunk]):
                 raise RunError(f"{self.files[0]} and the other files have more than {MAX_FIELDS:,} columns")
         doubts = [column.doubt for column in columns.values() if column.doubt and not column.is_text]
         if not final and (doubts or any(column.is_undecided for column in columns.values())):
-            return self.infer(full=True)
+            return self._surveyed(full=True)
         if doubts:
             raise RunError(doubts[0])
         kept = {name: column for name, column in columns.items() if column.named or column.profile.filled}
@@ -103,7 +108,7 @@ class CsvReader(Reader[Chunk]):
         return [Split(file, start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
     def chunks(self, split: Split, small: bool = False) -> Iterator[Chunk]:
-        return self._cut(split, _PREVIEW_BYTES if small else _CHUNK_BYTES)
+        return self._cut(split, _PREVIEW_BYTES if small else self.chunk_bytes)
 
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:
         return (InferredDecoder if self.declared is None else DeclaredDecoder)(self.options, inferred, needs)
@@ -133,14 +138,7 @@ class CsvReader(Reader[Chunk]):
                 above, line = 0, None if line is None else line + lines
 
     def _surveys(self, chunks: Iterator[Chunk]) -> Iterator[dict[str, _Column]]:
-        threads = min(os.cpu_count() or 1, 8)
-        pending: deque[Future[dict[str, _Column]]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
-            for chunk in chunks:
-                pending.append(pool.submit(self._survey, chunk))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            yield from (survey.result() for survey in pending)
+        return in_order((partial(self._survey, chunk) for chunk in chunks), min(os.cpu_count() or 1, 8))
 
     def _survey(self, chunk: Chunk) -> dict[str, _Column]:
         layout = chunk.layout
