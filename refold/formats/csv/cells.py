@@ -73,6 +73,7 @@ def _parse(chunk: Chunk, wanted: Sequence[str]) -> dict[str, pa.StringArray]:
     dialect = chunk.layout.dialect
     # With no line end after it, pyarrow takes an empty last cell for a quoted one.
     text = chunk.text if chunk.text.endswith((b"\n", b"\r")) else chunk.text + b"\n"
+    # One block: pyarrow loses the LF of a quoted CRLF that two blocks share.
     table = csv.read_csv(
         pa.py_buffer(text),
         csv.ReadOptions(column_names=chunk.layout.names, use_threads=False, block_size=len(text)),
