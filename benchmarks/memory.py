@@ -9,8 +9,8 @@ from main_job import DIRECTIONS, REFOLD, WORK, Job, make_input, refold_command
 from measuring import measure, print_header, print_row
 
 SMALL, LARGE = 400_000, 4_000_000
-# As JSON these records take 7 GB, and in Arrow's memory 5 GB.
-SPILLED_RECORDS = 12_000_000
+# As JSON these records take 9.4 GB, and as Arrow 5.4 GB.
+SPILLED_RECORDS = 16_000_000
 WHOLE_STEPS = {
     "sort": {"sort": ".email"},
     "aggregate": {"aggregate": {"by": {"email": ".email"}, "fields": {"n": "count()", "all": "list(.)"}}},
