@@ -23,8 +23,11 @@ def convert(
     profile: ProfileName = None,
 ) -> None:
     """Copy records between formats and places, with no value changed."""
+    from refold.selection import without_keys
+
     pipeline = refold.Pipeline("convert", rejects=rejects)
     with (
+        without_keys(),
         source_of(inputs, format_name, input_options) as source,
         target_of(output, output_options) as target,
         progress_bar() as on_progress,

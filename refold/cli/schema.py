@@ -24,9 +24,10 @@ def schema(
     from refold.execution.job import verified
     from refold.planning.plan import make_plan
     from refold.schemas.tree import schema_tree
+    from refold.selection import without_keys
 
     pipeline = refold.Pipeline("schema")
-    with source_of([file], format_name, input_options) as source:
+    with without_keys(), source_of([file], format_name, input_options) as source:
         pipeline.flow().read(**source)
         plan = verified(make_plan(pipeline.graph(profile)).scanned())
     (found,) = plan.schemas.values()
