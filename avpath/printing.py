@@ -90,16 +90,33 @@ def _members_json(array: pa.ListArray, field: pa.Field) -> pa.StringArray:
         return pa.array([], pa.string())
     offsets = array.offsets.to_numpy()
     members = array.values[offsets[0] : offsets[-1]]
+    if pa.types.is_string(members.type) and not members.null_count:
+        return _strings_json(_lists_like(array, _escaped(members)))
     if types.is_map(field):
         texts = _join(_quoted(members.field(0)), ":", json_text(members.field(1), types.member(field)))
     else:
         texts = json_text(members, types.member(field))
-    lists = pa.ListArray.from_arrays(offsets - offsets[0], texts, mask=array.is_null())
     opening, closing = "{}" if types.is_map(field) else "[]"
-    return _join(opening, pc.binary_join(lists, ","), closing)
+    return _join(opening, pc.binary_join(_lists_like(array, texts), ","), closing)
+
+
+def _lists_like(array: pa.ListArray, texts: pa.StringArray) -> pa.ListArray:
+    offsets = array.offsets.to_numpy()
+    return pa.ListArray.from_arrays(offsets - offsets[0], texts, mask=array.is_null())
+
+
+def _strings_json(escaped: pa.ListArray) -> pa.StringArray:
+    """The quotes come with the commas, which spares a pass over the strings."""
+    text = _join('["', pc.binary_join(escaped, '","'), '"]')
+    empty = pc.equal(pc.list_value_length(escaped), 0)
+    return pc.if_else(empty, "[]", text) if empty.true_count else text
 
 
 def _quoted(text: pa.StringArray) -> pa.StringArray:
+    return _join('"', _escaped(text), '"')
+
+
+def _escaped(text: pa.StringArray) -> pa.StringArray:
     if not len(text):
         return text
     _, offsets, characters = text.buffers()
@@ -109,7 +126,7 @@ def _quoted(text: pa.StringArray) -> pa.StringArray:
     # Descending order takes the backslash first, before other escapes add more of them.
     for code in np.flatnonzero(np.bincount(special))[::-1]:
         text = pc.replace_substring(text, chr(code), json.dumps(chr(code))[1:-1])
-    return _join('"', text, '"')
+    return text
 
 
 def _float_text(array: pa.Array) -> pa.StringArray:

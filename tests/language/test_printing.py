@@ -85,3 +85,15 @@ def test_a_union_is_its_bare_value():
     array = pa.array([{"$tag": 0, "long": 17}, None, {"$tag": 1, "string": "17"}], field.type)
     assert json_text(array, field).to_pylist() == ["17", "null", '"17"']
     assert scalar_text(array, field).to_pylist() == ["17", None, "17"]
+
+
+@pytest.mark.parametrize("nulls", [[], [None]])
+def test_arrays_of_strings_print_as_the_json_module_prints_them(nulls):
+    rng = random.Random(1)
+    words = ["", "a", '","', "\\", "é\n", *nulls]
+    rows = [rng.choice([None, rng.choices(words, k=rng.randrange(4))]) for _ in range(200)]
+    field = pa.field("", pa.list_(pa.string()))
+    expected = [json.dumps(row, ensure_ascii=False, separators=(",", ":")) for row in rows]
+    array = pa.array(rows, field.type)
+    for part in [slice(None), *(slice(start, start + 3) for start in range(200))]:
+        assert json_text(array[part], field).to_pylist() == expected[part]
