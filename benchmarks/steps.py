@@ -2,6 +2,7 @@
 
 All three get the same Arrow batches and one thread, keep the same order, and give Arrow back, Polars in its
 own string layout. The figure is the least CPU time of several runs, in nanoseconds per input record.
+The `sql` step opens a database for each run, so in that case DuckDB is timed with opening one too.
 """
 
 import argparse
@@ -288,16 +289,26 @@ def contenders(case: Case, tables: dict[str, pa.Table]) -> dict[str, Callable[[]
     inputs |= {name: tables[name] for name in processor.other_flows()}
     binding = Binding(flows={name: table.schema for name, table in inputs.items()})
     step = processor.bind(inputs["input"].schema, binding)
-    database = duckdb.connect(config={"threads": 1})
-    for name, table in inputs.items():
-        database.register(name, table)
+
+    def connect() -> duckdb.DuckDBPyConnection:
+        connection = duckdb.connect(config={"threads": 1})
+        for name, table in inputs.items():
+            connection.register(name, table)
+        return connection
+
+    def with_new_database() -> pa.Table:
+        with connect() as connection:
+            return connection.sql(case.sql).to_arrow_table()
 
     def with_polars() -> pa.Table:
         frames = (pl.from_arrow(table, rechunk=False).lazy() for table in inputs.values())
         return case.polars(*frames).collect().to_arrow(compat_level=pl.CompatLevel.newest())
 
     ways = {"refold": lambda: run_step(step, list(inputs.values()))}
-    if case.sql:
+    if case.step == "sql":
+        ways["DuckDB"] = with_new_database
+    elif case.sql:
+        database = connect()
         ways["DuckDB"] = lambda: database.sql(case.sql).to_arrow_table()
     if case.polars:
         ways["Polars"] = with_polars
