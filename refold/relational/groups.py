@@ -4,7 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from avpath.columns import text_bytes
 from refold.relational.batches import Numbers, flags
+from refold.relational.keys import rows_as_bytes
+
+_LONG_BYTES = 8
 
 
 class Groups:
@@ -20,7 +24,9 @@ class Groups:
         """The group of each key."""
         known = len(self.keys)
         together = pa.chunked_array([self.keys, *keys.chunks])
-        numbers, self.keys = _number_by_table(together) or _number_by_hash(together)
+        numbers, self.keys = (
+            _number_by_table(together) or _number_codes(together) or _number_by_hash(together)
+        )
         return numbers[known:]
 
     def find(self, keys: pa.ChunkedArray) -> Numbers:
@@ -44,6 +50,27 @@ def _number_by_hash(keys: pa.ChunkedArray) -> tuple[Numbers, pa.Array]:
     return numbers, encoded[-1].dictionary
 
 
+def _number_codes(keys: pa.ChunkedArray) -> tuple[Numbers, pa.Array] | None:
+    """Short texts of one length, such as country codes, are numbered faster as longs."""
+    if not pa.types.is_binary(keys.type) or keys.null_count or not len(keys):
+        return None
+    width = len(keys[0].as_py())
+    if not 0 < width <= _LONG_BYTES:
+        return None
+    parts = []
+    for chunk in filter(len, keys.chunks):
+        data, offsets = text_bytes(chunk)
+        if (np.diff(offsets) != width).any():
+            return None
+        padded = np.concatenate([data, np.zeros(_LONG_BYTES, np.uint8)])
+        overlapping = np.ndarray(len(chunk), "<u8", padded, strides=width)
+        parts.append((overlapping & np.uint64(256**width - 1)).view(np.int64))
+    longs = pa.chunked_array(parts)
+    numbers, distinct = _number_by_table(longs) or _number_by_hash(longs)
+    codes = distinct.to_numpy().astype("<i8").view(np.uint8).reshape(-1, _LONG_BYTES)[:, :width]
+    return numbers, rows_as_bytes(np.ascontiguousarray(codes))
+
+
 def _number_by_table(keys: pa.ChunkedArray) -> tuple[Numbers, pa.Array] | None:
     """Longs that lie close together index a table, which is several times faster than hashing them."""
     if not pa.types.is_integer(keys.type) or keys.null_count == len(keys):
@@ -52,7 +79,7 @@ def _number_by_table(keys: pa.ChunkedArray) -> tuple[Numbers, pa.Array] | None:
     size, rows = highest - lowest + 2, len(keys)
     if size > 2 * rows:
         return None
-    slots = keys.fill_null(lowest).to_numpy() - lowest
+    slots = (keys.fill_null(lowest) if keys.null_count else keys).to_numpy() - lowest
     if keys.null_count:
         slots[flags(keys.is_null())] = size - 1
     table = np.full(size, rows)

@@ -66,7 +66,7 @@ def ordered_key(array: pa.Array) -> pa.Array:
             return _null_like(pa.array(words[:, 0]), array)
         big_endian = words[:, ::-1].astype(">i8", order="C")
         big_endian[:, 0] ^= np.iinfo(np.int64).min
-        return _null_like(_rows_as_bytes(big_endian), array)
+        return _null_like(rows_as_bytes(big_endian), array)
     if pa.types.is_temporal(kind):
         array = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
     is_bytes = pa.types.is_string(kind) or types.is_bytes(kind)
@@ -133,7 +133,7 @@ def _value_key(array: pa.Array, field: pa.Field) -> pa.Array:
     if pa.types.is_timestamp(field.type) or pa.types.is_time(field.type):
         per_second = 10 ** types.UNIT_DIGITS[field.type.unit]
         seconds, fraction = np.divmod(key.fill_null(0).to_numpy(), per_second)
-        return _null_like(_rows_as_bytes(np.column_stack([seconds, fraction * (10**9 // per_second)])), array)
+        return _null_like(rows_as_bytes(np.column_stack([seconds, fraction * (10**9 // per_second)])), array)
     return key if pa.types.is_binary(key.type) else _null_like(_delimited([key]), array)
 
 
@@ -165,11 +165,11 @@ def _delimited(parts: Sequence[pa.Array]) -> pa.Array:
             tails.append(part.fill_null(b""))
         else:
             heads += [flags(part.is_valid()), part.fill_null(0).to_numpy()]
-    head = _rows_as_bytes(np.rec.fromarrays(heads))
+    head = rows_as_bytes(np.rec.fromarrays(heads))
     return _joined(head, *tails) if tails else head
 
 
-def _rows_as_bytes(rows: NDArray[Any]) -> pa.Array:
+def rows_as_bytes(rows: NDArray[Any]) -> pa.Array:
     width = rows.itemsize * (rows.shape[1] if rows.ndim > 1 else 1)
     stored = pa.py_buffer(rows.reshape(-1).view(np.uint8))
     return pa.Array.from_buffers(pa.binary(width), len(rows), [None, stored]).cast(pa.binary())

@@ -47,7 +47,8 @@ class Adder:
         """Null counts as zero."""
         if not pa.types.is_decimal(self.kind):
             values = values.cast(self.total_type)
-        values = values.fill_null(0)
+        if values.null_count:
+            values = values.fill_null(0)
         if pa.types.is_floating(self.kind):
             return np.asarray(values.to_numpy())[np.newaxis]
         digits = stored_words(values, np.uint32).T.astype(np.int64, order="C")
