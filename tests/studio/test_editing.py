@@ -107,6 +107,12 @@ def test_the_yaml_pane_edits_the_same_pipeline(studio, opened):
     expect(studio.results).to_contain_text("2 → 1 record")
 
 
+def test_the_yaml_pane_opens_at_the_selected_step(studio, opened):
+    opened("# A comment.\n" * 60 + PIPELINE)
+    studio.click("YAML")
+    expect(studio.page.locator(".yaml .selected")).to_be_in_viewport()
+
+
 def test_simple_mode_ticks_and_renames_at_any_depth(studio, opened):
     opened("from: people.jsonl\nsteps:\n  - field_selector: [.id]\n")
     studio.field("Keep all fields").check()

@@ -29,6 +29,11 @@ export function yamlPane(session) {
     show(coloured, lines);
   }
 
+  function revealSelected() {
+    if (document.activeElement !== area)
+      coloured.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "start" });
+  }
+
   const pane = h("section.yaml", { hidden: true }, h(".sheet", h("div", coloured, area)), failure);
   session.on("idle", () => (isBehind = false));
   session.on("view", () => {
@@ -39,8 +44,8 @@ export function yamlPane(session) {
       session.unreadable?.map((mistake) => notice("error", mistakeText(mistake))),
     );
     paint();
-    if (document.activeElement !== area)
-      coloured.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "start" });
+    revealSelected();
   });
+  new ResizeObserver(revealSelected).observe(pane); // a hidden pane cannot scroll
   return pane;
 }
