@@ -101,7 +101,7 @@ function onPress(action) {
 function details(session, run) {
   const figures = ["read", "written", "filtered", "rejected"].filter((name) => run[name] != null);
   const settings = [
-    `profile ${run.profile}`,
+    `Profile ${run.profile}`,
     ...Object.entries(run.parameters).map(([name, value]) => `${name} = ${value}`),
   ];
   const output = ({ files, records }) =>
@@ -117,10 +117,11 @@ function details(session, run) {
       "header",
       h("h3", `Run ${run.id}`),
       runStatus(run),
-      h("span.help", [run.seconds != null && seconds(run.seconds), ...settings].filter(Boolean).join(" · ")),
+      run.seconds != null && h("span.help", seconds(run.seconds)),
       h(".spacer"),
       actions(session, run),
     ),
+    h("p.help", settings.join(" · ")),
     isUnfinished(run) && h("progress", { value: run.done }),
     run.error && notice("error", h("pre", run.error)),
     h(
