@@ -109,8 +109,9 @@ function nodeParts(session) {
     value: name,
     oninput,
   });
+  const firstSentence = step?.summary.split(/(?<=\.) (?=[A-Z])/)[0];
   return {
-    header: header("step", box.kind, title, prose(step?.summary), [movers(session, box), remove]),
+    header: header("step", box.kind, title, prose(firstSentence), [movers(session, box), remove]),
     form: h(".form", step && stepForm(step, values, place, changed)),
     about:
       step &&
