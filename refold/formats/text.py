@@ -105,7 +105,7 @@ class TextInput(InputFormat):
             raise RunError(f"{file}: the text is not {self.encoding}; set `encoding`") from error
         except EOFError as error:
             raise RunError(f"{file}: the file is truncated: its compressed data has no end") from error
-        except (OSError, zlib_ng.error) as error:
+        except (OSError, zlib_ng.error) as error:  # type: ignore[misc]  # its stub has an instance
             raise RunError(f"{file}: {error}") from error
 
     def _compression(self, file: File) -> str:
