@@ -5,7 +5,8 @@ from pydantic import BeforeValidator, Field
 
 from avpath.dropping import compile_drop, dropped
 from avpath.edits import Targets
-from refold.plugins.binding import Binding, PathText, one_or_list
+from refold.plugins.binding import Binding, PathText
+from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, RowStep
 
 

@@ -14,7 +14,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 import avpath
 from refold.errors import Mistake, PipelineError
 from refold.plugins.component import Filled
-from refold.plugins.component import one_or_list as one_or_list
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
