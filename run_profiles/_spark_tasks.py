@@ -75,7 +75,7 @@ def _stages(pickled_work: bytes) -> dict[str, Stage]:
 
 @lru_cache(maxsize=1)
 def _freeze_imports(_module_count: int) -> None:
-    """Spark collects garbage after every task, and walking numba's objects takes a third of a second."""
+    """Spark collects garbage after every task, and what the imports made takes long to walk."""
     gc.collect()
     gc.freeze()
 

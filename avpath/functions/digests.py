@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from avpath.columns import text_bytes
 from avpath.functions.buffers import Numbers, from_text_bytes, present
-from avpath.functions.loops import Loop
+from avpath.kernels import kernel
 
 _BLOCK = 64
 _LONGEST_IN_A_BLOCK = 55
@@ -64,16 +64,14 @@ def _in_lanes(values: pa.Array, key: bytes | None) -> Numbers:
 
 def _digests(data: Numbers, offsets: Numbers, state: Numbers, bytes_before: int) -> Numbers:
     blocks = np.zeros((len(offsets) - 1, _BLOCK), np.uint8)
-    _pad.compiled(data, offsets, bytes_before, blocks)
+    _pad(data, offsets, bytes_before, blocks)
     return _compress(blocks, state).astype(">u4").view(np.uint8)
 
 
 def _compress(blocks: Numbers, state: Numbers) -> Numbers:
     states = np.empty((len(blocks), 8), np.uint32)
     schedule, chain = np.zeros(64 * _LANES, np.uint32), np.zeros(2 * 68 * _LANES, np.uint32)
-    _run_rounds.compiled(
-        blocks.view(">u4").astype(np.uint32), state, _constants()[1], schedule, chain, states
-    )
+    _run_rounds(blocks.view(">u4").astype(np.uint32), state, _constants()[1], schedule, chain, states)
     return states
 
 
@@ -85,7 +83,7 @@ def _constants() -> tuple[Numbers, Numbers]:
     return (square_roots % 1 * 2**32).astype(np.uint32), (cube_roots % 1 * 2**32).astype(np.uint32)
 
 
-@Loop
+@kernel
 def _pad(data: Numbers, offsets: Numbers, bytes_before: int, blocks: Numbers) -> None:
     for row in range(len(blocks)):
         value = data[offsets[row] : offsets[row + 1]][:_LONGEST_IN_A_BLOCK]
@@ -100,7 +98,7 @@ def _turn(word: int, bits: int) -> int:
     return word >> bits | word << 32 - bits
 
 
-@Loop
+@kernel
 def _run_rounds(
     blocks: Numbers, state: Numbers, constants: Numbers, schedule: Numbers, chain: Numbers, states: Numbers
 ) -> None:

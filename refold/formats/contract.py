@@ -83,7 +83,7 @@ class Reader(ABC, Generic[Chunk]):
         """A thread-safe function that gives batches of exactly `prune(inferred.schema, needs)`.
 
         It raises `SchemaMisfitError` if the schema is not final and a needed part of a record does not fit.
-        Without `fast` it must not import numba.
+        Without `fast` it must use no kernel.
         """
 
 
@@ -111,7 +111,7 @@ class Writer(ABC, Generic[Piece]):
     def encode(self, batch: pa.RecordBatch, fast: bool) -> Piece:
         """Thread-safe. Raises `BadValuesError` for rows that the format cannot hold.
 
-        Without `fast` it must not import numba.
+        Without `fast` it must use no kernel.
         """
 
     @abstractmethod

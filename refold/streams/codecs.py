@@ -19,7 +19,7 @@ _KERNEL_RECORDS = 64  # for fewer, the libraries are as quick
 
 
 class Kernels:
-    """Loading compiled kernels takes a second, and compiling them far longer, so no record waits for that:
+    """Loading kernels takes a moment, and compiling them seconds, so no record waits for that:
     the first large batch starts it on another thread, and the libraries serve until it is done."""
 
     def __init__(self, exercise: Callable[[], object]) -> None:

@@ -29,7 +29,7 @@ def test_help_imports_no_pyarrow():
 def test_a_small_job_imports_nothing_heavy(arguments):
     modules = imported_by(*arguments)
     assert "pyarrow" in modules
-    assert not modules & {"numba", "duckdb", "requests", "jsonpath_ng"}
+    assert not modules & {"llvmlite", "duckdb", "requests", "jsonpath_ng"}
 
 
 def test_select_from_a_pipe_with_a_filter_and_a_parameter():

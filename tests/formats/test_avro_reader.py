@@ -255,12 +255,12 @@ def test_columns_grow_when_later_chunks_hold_more(tmp_path):
     assert [row for chunk in chunks for row in to_records(decode(chunk).batch)] == rows
 
 
-def test_the_library_lane_does_not_import_numba(tmp_path):
+def test_the_library_lane_loads_no_kernel(tmp_path):
     code = f"""
 import pathlib, sys
 from support.avro_files import read_table, write_table
 table = read_table({str(EXAMPLES / "customers" / "customers.avro")!r})
 write_table(pathlib.Path({str(tmp_path)!r}, "a.avro"), table)
-assert "numba" not in sys.modules
+assert "llvmlite" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=DATA.parent)

@@ -99,13 +99,13 @@ def test_every_type_is_written_alike():
         assert write(part, fast=True) == write(part, fast=False)
 
 
-def test_the_library_lane_does_not_import_numba(tmp_path):
+def test_the_library_lane_loads_no_kernel(tmp_path):
     (tmp_path / "in.json").write_text('[{"a": 1}]')
     program = """if True:
         import sys
         from support import files, json_cases
         reader = json_cases.JsonInput().open([files.local_file(sys.argv[1])], None)
-        print(json_cases.write(files.decode_all(reader)[0].batch), "numba" in sys.modules)
+        print(json_cases.write(files.decode_all(reader)[0].batch), "llvmlite" in sys.modules)
     """
     tests = json_cases.__file__.removesuffix("support/json_cases.py")
     done = subprocess.run(

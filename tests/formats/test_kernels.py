@@ -2,16 +2,18 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-HELPER = """
-from avpath.kernels import inline
+from avpath.kernels import kernel
+from avpath.kernels.machine import load64
 
-@inline
+HELPER = """
 def step(value):
     return value + {step}
 """
 PROGRAM = """
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from avpath.kernels import kernel
 from helper import step
@@ -22,6 +24,7 @@ def twice(value):
 
 with ThreadPoolExecutor(4) as pool:
     print(*pool.map(twice, range(4)))
+print("numba" in sys.modules, file=sys.stderr)
 """
 
 
@@ -36,6 +39,7 @@ def run(tmp_path):
         environment.pop("NUMBA_CACHE_DIR", None)
         command = [sys.executable, "-B", tmp_path / "program.py"]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        assert done.stderr.split()[-1] == str("compiling" in done.stderr), "numba serves only to compile"
         return done.stdout.strip(), done.stderr.count("compiling")
 
     return run_with
@@ -48,3 +52,37 @@ def test_a_kernel_is_compiled_once_and_again_when_a_helper_changes(run):
 def test_a_read_only_install_caches_for_the_user_or_not_at_all(run, tmp_path):
     (blocked := tmp_path / "__pycache__").touch()  # unlike a permission, this stops root too
     assert [run(1), run(1), run(1, blocked)] == [("2 3 4 5", 1), ("2 3 4 5", 0), ("2 3 4 5", 1)]
+
+
+@pytest.mark.parametrize("damage", [lambda kept: kept[:100], lambda kept: kept[:-9] + b"?" + kept[-8:]])
+def test_damaged_machine_code_is_never_run(run, tmp_path, damage):
+    run(1)
+    (kept,) = tmp_path.glob("__pycache__/*.kernel")
+    kept.write_bytes(damage(kept.read_bytes()))
+    assert [run(1), run(1)] == [("2 3 4 5", 1), ("2 3 4 5", 0)]
+
+
+def test_a_kernel_takes_arrays_of_any_type_and_layout(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+
+    @kernel
+    def corner(table, addend):
+        return table[len(table) - 1, 1] + addend
+
+    table = np.arange(12).reshape(4, 3)
+    tables = [table, table.T, table[::2], table.astype(np.uint8)]
+    assert [corner(each, -(2**40)) + 2**40 for each in tables] == [10, 5, 7, 10]
+
+
+def test_bounds_checks_cover_wide_loads(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+
+    @kernel
+    def word(memory, at):
+        return load64(memory, at)
+
+    memory = np.zeros(64, np.uint8)[:16]
+    assert word(memory, 8) == 0
+    with pytest.raises(IndexError):
+        word(memory, 9)

@@ -173,11 +173,11 @@ def test_a_package_adds_functions_but_cannot_replace_one(tmp_path, monkeypatch):
         functions.find("wrong")
 
 
-def test_a_preview_does_not_import_numba():
+def test_a_preview_loads_no_kernel():
     script = """
 import sys, avpath, pyarrow as pa
 batch = pa.record_batch({"a": ["2024-01-31"] * 1000})
 text = 'sha256(sum(distinct(long(split(format_date(date(.a), "d M"))))))'
-print(len(avpath.compile_expression(text, batch.schema).evaluate(batch)), "numba" in sys.modules)
+print(len(avpath.compile_expression(text, batch.schema).evaluate(batch)), "llvmlite" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["1000", "False"]

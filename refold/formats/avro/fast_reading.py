@@ -57,7 +57,6 @@ class FastDecoder:
         if records == 0 or budget < 0 or (ends := _block_ends(chunk)) is None:
             return None
         source = np.frombuffer(expanded, np.uint8)
-        source.flags.writeable = False  # numba would compile the kernel again for a writable one
         # For each operation, the bytes of its text or the rows of its loop. The END loops over records.
         room = (self.per_byte * size * _HEADROOM).astype(np.int64) + 64 * self.is_loop + 1024 * self.is_text
         room[-1] = records

@@ -5,11 +5,20 @@ A column that is too small takes the surplus in its spare last row, so the walk 
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from avpath.kernels import inline, kernel
-from avpath.machine import copy, load8, load32, load64, shift_right, store8, store32, store64
+from avpath.kernels import kernel
+from avpath.kernels.machine import (
+    copy,
+    load8,
+    load32,
+    load64,
+    shift_right,
+    store8,
+    store32,
+    store64,
+    trailing_zeros,
+)
 from refold.formats.avro import program
 from refold.formats.avro.program import Table
 
@@ -17,7 +26,6 @@ Memory = NDArray[np.uint8]
 _NOWHERE = 1 << 62  # the position after a malformed number, which is past the end of any block
 
 
-@inline
 def _unsigned(source: Memory, position: int) -> tuple[int, int]:
     word = load64(source, position)
     if not word & 0x80:
@@ -35,7 +43,6 @@ def _unsigned(source: Memory, position: int) -> tuple[int, int]:
     return word | (ninth & 0x7F) << 56 | tenth << 63, position + 10 if tenth < 2 else _NOWHERE
 
 
-@inline
 def _set_bit(arena: Memory, column: int, row: int, bit: int) -> None:
     if column >= 0:
         store8(arena, column + (row >> 3), load8(arena, column + (row >> 3)) | bit << (row & 7))

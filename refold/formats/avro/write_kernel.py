@@ -5,11 +5,10 @@ The caller has made sure that every column has a value for each of its rows.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
-from avpath.kernels import inline, kernel
-from avpath.machine import copy, load8, load32, load64, shift_right, store8, store64
+from avpath.kernels import kernel
+from avpath.kernels.machine import copy, leading_zeros, load8, load32, load64, shift_right, store8, store64
 from refold.formats.avro import program
 from refold.formats.avro.codecs import PADDING
 from refold.formats.avro.program import Table
@@ -17,7 +16,6 @@ from refold.formats.avro.program import Table
 Memory = NDArray[np.uint8]
 
 
-@inline
 def _put_long(target: Memory, position: int, value: int) -> int:
     number = value << 1 ^ value >> 63
     if not number & ~0x7F:
@@ -36,7 +34,6 @@ def _put_long(target: Memory, position: int, value: int) -> int:
     return int(position + continued + 1)
 
 
-@inline
 def _bit(arena: Memory, column: int, row: int) -> int:
     """Columns of bits start at a bit of the arena, because arrays may be slices."""
     return load8(arena, column + row >> 3) >> (column + row & 7) & 1

@@ -1,1 +1,1 @@
-"""The fast lanes for JSON. Importing a module from here imports numba."""
+"""The fast lanes for JSON."""

@@ -1,7 +1,7 @@
 """Numbers as text for the writing kernel. Each function may overwrite eight bytes past the end it gives."""
 
-from avpath.kernels import inline, subroutine
-from avpath.machine import (
+from avpath.kernels import subroutine
+from avpath.kernels.machine import (
     bits_of,
     load8,
     multiply_add,
@@ -18,7 +18,6 @@ UNSURE = -1
 _GROUP = unsigned(10**8)
 
 
-@inline
 def _eight_digits(value: int) -> int:
     """A byte for each digit of a value below 10**8. Halves, quarters and eighths are split side by side."""
     high = (value * 109951163) >> 40
@@ -52,14 +51,12 @@ def _put_digits(out: Bytes, at: int, value: int, width: int) -> int:
     return at
 
 
-@inline
 def put_integer(out: Bytes, at: int, value: int) -> int:
     store8(out, at, MINUS)
     size = signed(unsigned(0) - unsigned(value)) if value < 0 else value
     return _put_digits(out, at + (value < 0), size, 1)
 
 
-@inline
 def put_double(out: Bytes, at: int, value: float) -> int:
     """The shortest text that reads back as `value`; `UNSURE` if it is a close call or needs an exponent."""
     size = abs(value)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from avpath.kernels import inline, kernel
-from avpath.machine import (
+from avpath.kernels import kernel
+from avpath.kernels.machine import (
     BLOCK,
     load8,
     load64,
@@ -56,7 +56,6 @@ def lay_out(tape: Bytes, nodes: Any) -> int:
     return size
 
 
-@inline
 def _after(start: int, size: int) -> int:
     return (start + size + 64) & -64
 
@@ -106,13 +105,11 @@ def fill(text: Bytes, tape: Bytes, nodes: Any, arena: Bytes) -> None:
             _put_offsets(arena, nodes, node, node.rows)
 
 
-@inline
 def _set_bit(arena: Bytes, start: int, row: int, bit: bool) -> None:
     at = start + (row >> 3)
     store8(arena, at, load8(arena, at) | bit << (row & 7))
 
 
-@inline
 def _put_offsets(arena: Bytes, nodes: Any, node: Any, row: int) -> None:
     """Say that `row` starts here, and so do the rows without a value before it."""
     offset = node.size if node.storage < ARRAY else nodes[unsigned(nodes[unsigned(node.member)].counter)].row

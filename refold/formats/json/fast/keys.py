@@ -5,8 +5,7 @@ Each is a power of two of bytes, all zero at first.
 
 from typing import Any
 
-from avpath.kernels import inline
-from avpath.machine import (
+from avpath.kernels.machine import (
     BLOCK,
     equal_run,
     load32,
@@ -22,7 +21,6 @@ _MIXER = unsigned(0x9E3779B97F4A7C15)
 _MOST_PROBES = 64
 
 
-@inline
 def _hash(seed: int, text: Bytes, at: int, length: int) -> int:
     """32 bits."""
     state = (seed << 8) + length
@@ -38,12 +36,10 @@ def _hash(seed: int, text: Bytes, at: int, length: int) -> int:
         length -= 8
 
 
-@inline
 def _place(table: Bytes, code: int) -> int:
     return (code * len(table)) >> 32 & -8  # the top bits of a product are the best mixed
 
 
-@inline
 def index_fields(index: Bytes, nodes: Any, names: Bytes) -> None:
     for number in range(len(nodes)):
         node = nodes[unsigned(number)]
@@ -54,7 +50,6 @@ def index_fields(index: Bytes, nodes: Any, names: Bytes) -> None:
             store32(index, place, number)
 
 
-@inline
 def find_field(index: Bytes, nodes: Any, names: Bytes, record: int, text: Bytes, at: int, length: int) -> int:
     """The node of the field with this name, or 0."""
     place = _place(index, _hash(record, text, at, length))
@@ -75,7 +70,6 @@ def find_field(index: Bytes, nodes: Any, names: Bytes, record: int, text: Bytes,
         place = (place + 8) & (len(index) - 1)
 
 
-@inline
 def is_new_key(table: Bytes, record: int, opened: int, text: Bytes, at: int, length: int) -> bool:
     """False if the map may have this key already. What other records left in the table counts as free."""
     code = _hash(opened, text, at, length)

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from avpath.kernels import inline, subroutine
-from avpath.machine import (
+from avpath.kernels import subroutine
+from avpath.kernels.machine import (
     bits_of,
     double_of,
     load8,
@@ -34,18 +34,15 @@ _HIGH = np.array([float(power) for power in _POWERS])
 _LOW = np.array([float(power - Fraction(float(power))) for power in _POWERS])
 
 
-@inline
 def power_of_ten(power: int) -> float:
     return float(_HIGH[unsigned(_MAX_POWER + power)])
 
 
-@inline
 def half_gap(value: float) -> float:
     """Half the distance from a positive double to the next."""
     return double_of((bits_of(value) & _EXPONENT_BITS) - (53 << 52))
 
 
-@inline
 def _digits(text: Bytes, at: int, value: int) -> tuple[int, int]:
     """Append the digits `at` to `value`, which turns negative and stays so once it is past 63 bits."""
     while True:
@@ -63,7 +60,6 @@ def _digits(text: Bytes, at: int, value: int) -> tuple[int, int]:
             return at, value
 
 
-@inline
 def read_number(text: Bytes, start: int) -> tuple[int, int, int, bool]:
     """Its end, its digits without the sign, their power of ten, and whether it is written as an integer."""
     first = start + (load8(text, start) == MINUS)
@@ -85,7 +81,6 @@ def read_number(text: Bytes, start: int) -> tuple[int, int, int, bool]:
     return at, digits, power, at == whole_end
 
 
-@inline
 def to_double(digits: int, power: int) -> float:
     """The double that is printed as exactly this number; -1 if there is none or it is too close to tell."""
     if (digits >= 0) & (digits < 10**15) & (power <= 0) & (power >= -22):

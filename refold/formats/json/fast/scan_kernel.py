@@ -6,13 +6,13 @@ A record that the kernel is not sure of is declined, and leaves nothing on the t
 
 from typing import Any
 
-from avpath.kernels import inline, kernel
-from avpath.machine import (
+from avpath.kernels import kernel
+from avpath.kernels.machine import (
     BLOCK,
     bits_of,
+    equal_bits,
     load8,
     load32,
-    newline_bits,
     store8,
     store64,
     trailing_zeros,
@@ -35,7 +35,7 @@ from refold.formats.json.fast.skipping import (
 )
 from refold.formats.json.fast.strings import QUOTE, list_marks, string_end, unescape
 from refold.formats.json.shapes import EXACT_IN_DOUBLE
-from refold.formats.json.window import Bytes, Offsets
+from refold.formats.json.window import NEWLINE, Bytes, Offsets
 
 TAKEN, BLANK, DECLINED = range(3)
 ENTRY = 16
@@ -49,7 +49,7 @@ def find_newlines(text: Bytes, start: int, end: int, places: Bytes) -> int:
     """Store their places as 64-bit integers, and give how many there are."""
     count = 0
     while start < end:
-        bits = newline_bits(text, start) & ((1 << min(end - start, BLOCK)) - 1)
+        bits = equal_bits(text, start, NEWLINE) & ((1 << min(end - start, BLOCK)) - 1)
         while bits:
             store64(places, 8 * count, start + trailing_zeros(bits))
             count += 1
@@ -87,7 +87,6 @@ def scan(
     return used
 
 
-@inline
 def _scan_record(
     text: Bytes,
     marks: Bytes,
@@ -176,7 +175,6 @@ def _scan_record(
     return 0
 
 
-@inline
 def _unquoted(text: Bytes, at: int, nodes: Any, slot: int) -> tuple[int, int, int]:
     """The end of a number, a boolean or null, and its entry."""
     node = nodes[unsigned(slot)]
@@ -201,7 +199,6 @@ def _unquoted(text: Bytes, at: int, nodes: Any, slot: int) -> tuple[int, int, in
     return end, target * (is_plain & (end - at <= _LONGEST_DIGITS)), at | end << 32
 
 
-@inline
 def _note(tape: Bytes, used: int, node: int, value: int) -> int:
     store64(tape, used, node)
     store64(tape, used + 8, value)

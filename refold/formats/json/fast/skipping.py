@@ -1,7 +1,6 @@
 """Passing over JSON that no step needs, while still checking that it is JSON."""
 
-from avpath.kernels import inline
-from avpath.machine import load8, load32
+from avpath.kernels.machine import load8, load32
 from refold.formats.json.fast.numbers import read_number
 from refold.formats.json.fast.strings import QUOTE, failed, string_end
 from refold.formats.json.window import Bytes
@@ -13,14 +12,12 @@ _WHITE_SPACE = sum(1 << byte for byte in b" \t\r\n")
 DEEPEST_SKIP = 60  # the open brackets are the bits of one integer
 
 
-@inline
 def skip_space(text: Bytes, at: int) -> int:
     while load8(text, at) <= _SPACE and (_WHITE_SPACE >> load8(text, at)) & 1:
         at += 1
     return at
 
 
-@inline
 def space_end(text: Bytes, at: int, end: int) -> int:
     """Like `skip_space`, but it stays within a record, which many blank lines may follow."""
     while at < end and load8(text, at) <= _SPACE and (_WHITE_SPACE >> load8(text, at)) & 1:
@@ -28,7 +25,6 @@ def space_end(text: Bytes, at: int, end: int) -> int:
     return at
 
 
-@inline
 def after_colon(text: Bytes, at: int) -> int:
     if load8(text, at) != COLON:
         at = skip_space(text, at)
@@ -37,7 +33,6 @@ def after_colon(text: Bytes, at: int) -> int:
     return skip_space(text, at + 1)
 
 
-@inline
 def word_end(text: Bytes, at: int) -> int:
     """The end of `null`, `true` or `false`."""
     word = load32(text, at)
@@ -46,7 +41,6 @@ def word_end(text: Bytes, at: int) -> int:
     return at + 5 if (word == _FALS_WORD) & (load8(text, at + 4) == _E) else failed(text)
 
 
-@inline
 def skip_value(text: Bytes, marks: Bytes, mark: int, at: int, room: int) -> tuple[int, int]:
     """The end of the value `at`, which may be nested `room` deep, and the next mark."""
     brackets = 2  # a marker bit, a 0, and a bit for each open bracket: 1 for an object

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from avpath.kernels import inline, subroutine
-from avpath.machine import (
+from avpath.kernels import subroutine
+from avpath.kernels.machine import (
     BLOCK,
     copy_block,
     count_ones,
@@ -29,13 +29,11 @@ _HEX = np.full(256, 255, np.uint8)
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
-@inline
 def failed(text: Bytes) -> int:
     """A place within the padding. Nothing can be read there, so a failure carries on by itself."""
     return len(text) - PADDING + 1
 
 
-@inline
 def list_marks(marks: Bytes, text: Bytes, at: int, end: int) -> None:
     """List the places of the bytes that end the plain run of a string, as 32-bit integers.
 
@@ -52,7 +50,6 @@ def list_marks(marks: Bytes, text: Bytes, at: int, end: int) -> None:
     store32(marks, size, _PAST_ANY_TEXT)
 
 
-@inline
 def string_end(text: Bytes, marks: Bytes, mark: int, at: int) -> tuple[int, int, bool]:
     """For the string whose content starts `at`: its end, the next mark, and whether it has escapes."""
     escaped = False
@@ -107,7 +104,6 @@ def _escape(text: Bytes, at: int) -> tuple[int, int]:
     return 0x10000 + ((code & 0x3FF) << 10) + (low & 0x3FF), 12 * is_pair
 
 
-@inline
 def _code_unit(text: Bytes, at: int) -> int:
     valid = (load8(text, at) == BACKSLASH) & (load8(text, at + 1) == _U)
     code, digit_at = 0, at + 2
@@ -119,7 +115,6 @@ def _code_unit(text: Bytes, at: int) -> int:
     return code if valid else -1
 
 
-@inline
 def unescape(target: Bytes, to: int, text: Bytes, start: int, end: int) -> int:
     """Copy the checked content of a string, and give where it ends. A block past that is overwritten."""
     while True:

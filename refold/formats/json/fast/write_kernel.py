@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from avpath.kernels import inline, kernel, subroutine
-from avpath.machine import (
+from avpath.kernels import kernel, subroutine
+from avpath.kernels.machine import (
     BLOCK,
     bytes_at,
     copy_block,
@@ -138,12 +138,10 @@ def write(program: Any, texts: Bytes, out: Bytes) -> int:
     return at
 
 
-@inline
 def _bit(bits: Bytes, index: int) -> int:
     return load8(bits, index >> 3) >> (index & 7) & 1
 
 
-@inline
 def _put_text(out: Bytes, at: int, characters: Bytes, start: int, end: int, quoted: bool) -> int:
     store8(out, at, QUOTE)
     at += quoted

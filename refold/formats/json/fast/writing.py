@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath import types
-from avpath.machine import BLOCK
+from avpath.kernels.machine import BLOCK
 from avpath.printing import json_text, key_text
 from refold.formats.json.fast import write_kernel as kernel
 from refold.formats.json.fast.digits import UNSURE

@@ -1,0 +1,47 @@
+"""Loops in plain Python that numba compiles, once for each machine, and that run without the GIL.
+
+A kernel takes numpy arrays and integers, and gives an integer or nothing. It cannot allocate: the caller
+passes in every array. The functions that it calls are compiled into it.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from threading import Lock
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., object])
+# An array's element type and dimensions, and whether it is contiguous and aligned. None is an integer.
+Kind = tuple[np.dtype[Any], int, bool, bool] | None
+
+SUBROUTINES: set[Callable[..., object]] = set()
+_loading = Lock()
+
+
+def kernel(function: Function) -> Function:
+    loaded: dict[tuple[Kind, ...], Callable[..., int]] = {}
+
+    @wraps(function)
+    def call(*arguments: Any) -> int:
+        kinds = tuple(map(_kind, arguments))
+        if kinds not in loaded:
+            from avpath.kernels.loading import load
+
+            with _loading:
+                loaded[kinds] = loaded.get(kinds) or load(function, kinds)
+        return loaded[kinds](*arguments)
+
+    return cast(Function, call)
+
+
+def subroutine(function: Function) -> Function:
+    """Marks a helper for rare cases, which the compiler may keep out of the hot loop."""
+    SUBROUTINES.add(function)
+    return function
+
+
+def _kind(value: Any) -> Kind:
+    if not isinstance(value, np.ndarray):
+        return None
+    return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.aligned
