@@ -11,7 +11,12 @@ from numba.extending import intrinsic
 from avpath.kernels.machine import BYTE, WORD, Operation
 
 _BYTES = types.Array(types.uint8, 1, "C")
-_RESULTS = {None: types.none, int: types.int64, float: types.float64, bytes: _BYTES}
+_RESULTS: dict[type | None, types.Type] = {
+    None: types.none,
+    int: types.int64,
+    float: types.float64,
+    bytes: _BYTES,
+}
 
 
 class Code:
@@ -19,9 +24,9 @@ class Code:
 
     def __init__(self, context: Any, builder: ir.IRBuilder, kinds: Any, arguments: list[ir.Value]) -> None:
         self.context = context
-        self.builder = builder
+        self.builder: ir.IRBuilder = builder
         self.kinds = kinds
-        self.arguments = arguments
+        self.arguments: list[ir.Value] = arguments
 
     def integer(self, number: int) -> ir.Value:
         return self.context.cast(self.builder, self.arguments[number], self.kinds[number], types.int64)
