@@ -9,10 +9,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath.errors import BadValuesError
+from avpath.kernels import Patience
 from avpath.wording import shown
 
 Indexes = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+
+_patience = Patience(1_000_000, least_at_once=2000)
+
+
+def is_bulk(elements: int) -> bool:
+    """Whether to work on them with `avpath.bulk`."""
+    return _patience.runs_out(elements)
 
 
 def validity(array: pa.Array) -> Mask | None:
@@ -53,6 +61,11 @@ def both(first: Mask | None, second: Mask | None) -> Mask | None:
 
 def take(array: pa.Array, indexes: Indexes, present: Mask | None = None) -> pa.Array:
     """The values at `indexes`, and null where not `present`."""
+    if pa.types.is_string(array.type) and len(array) <= 16 * len(indexes) and is_bulk(len(indexes)):
+        from avpath.bulk import take_texts
+
+        if (taken := take_texts(array, indexes, present)) is not None:
+            return taken
     buffers = [bitmap(present), pa.py_buffer(np.ascontiguousarray(indexes))]
     return array.take(pa.Array.from_buffers(pa.from_numpy_dtype(indexes.dtype), len(indexes), buffers))
 
@@ -109,6 +122,10 @@ def offsets_of(counts: Indexes) -> Indexes:
 
 def owners(counts: Indexes) -> Indexes:
     """For runs of these lengths, the run that each member is in."""
+    if is_bulk(len(counts)):
+        from avpath import bulk
+
+        return bulk.owners(counts)
     return np.repeat(np.arange(len(counts)), counts)
 
 

@@ -165,7 +165,7 @@ def _constant_test(
         if how.negated and not all_the_same:
             return ~found  # every item differs from one of them
         for prepare, own in targets.items():
-            found |= pairs.matches_any(how, prepare(view.gather()), own)
+            found |= pairs.matches_any(how, prepare, view.gather(), own)
         return ~found if how.negated else found
 
     return test

@@ -172,8 +172,15 @@ def _stored(text: str, field: pa.Field) -> Fraction:
     return seconds / 86400 if pa.types.is_date(kind) else seconds * 10 ** types.UNIT_DIGITS[kind.unit]
 
 
-def matches_any(how: Operator, array: pa.Array, values: Sequence[Any]) -> Mask:
-    """Which of a prepared array match one of the constants, both from `against`; false where it is null."""
+def matches_any(how: Operator, prepare: Prepare, array: pa.Array, values: Sequence[Any]) -> Mask:
+    """Which of `array` match one of the constants from `against`; false where it is null."""
+    is_one_text = how.kernel == "equal" and len(values) == 1 and prepare in (_lower_case, _unchanged)
+    if is_one_text and columns.is_bulk(len(array)):
+        from avpath.bulk import equal_texts
+
+        if (found := equal_texts(array, values[0], how.ignores_case)) is not None:
+            return found
+    array = prepare(array)
     if how.kernel != "equal" or len(values) == 1:
         return reduce(operator.or_, (_matches_one(how, array, value) for value in values))
     if pa.types.is_floating(array.type):

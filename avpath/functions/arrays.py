@@ -9,8 +9,8 @@ from avpath.columns import Mask, take
 from avpath.functions.binding import ARRAY, BYTES, MAP, SINGLE, TEXT, array_of, call, choice, expect, is_null
 from avpath.functions.buffers import Numbers, from_numbers, numbers, present, text_lengths
 from avpath.functions.declaration import Argument, Call, Example, function
-from avpath.functions.loops import Loop
 from avpath.functions.members import element_of, members_of, ranks
+from avpath.kernels.loops import Loop
 from avpath.printing import json_text, scalar_text
 
 _TAGS = {"tags": ["b", None, "a", "b"]}

@@ -8,7 +8,7 @@ import pyarrow as pa
 from avpath.columns import Mask, struct_of, text_bytes
 from avpath.functions.buffers import Numbers, from_numbers, present
 from avpath.functions.date_patterns import NAMES, OFFSET_LETTERS, Part
-from avpath.functions.loops import Loop
+from avpath.kernels.loops import Loop
 
 # A step is (action, slot, a, b, first, stop). The last two bound the optional section that holds it, if any.
 _BYTE = 0  # the byte a or b

@@ -9,7 +9,7 @@ from avpath.columns import Mask
 from avpath.functions import clock
 from avpath.functions.buffers import Numbers, from_text_bytes
 from avpath.functions.date_patterns import NAMES, Part
-from avpath.functions.loops import Loop
+from avpath.kernels.loops import Loop
 
 _CALENDAR = {"y": "year", "M": "month", "d": "day", "D": "day_of_year", "E": "day_of_week"}
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from avpath.columns import Mask, only_where, text_bytes, to_mask
 from avpath.functions.buffers import Numbers, from_numbers, numbers, present, redo
-from avpath.functions.loops import Loop
+from avpath.kernels.loops import Loop
 from avpath.numbers import DOUBLE_DIGITS, MAX_DECIMAL_DIGITS, decimal_type
 from avpath.printing import scalar_text
 

@@ -35,6 +35,20 @@ def kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
+class Patience:
+    """Tells when there has been so much work that loading a kernel for it pays."""
+
+    def __init__(self, elements: float, least_at_once: int = 0) -> None:
+        self.left = elements
+        self.least_at_once = least_at_once
+
+    def runs_out(self, elements: int) -> bool:
+        if elements < self.least_at_once:
+            return False
+        self.left -= elements
+        return self.left < 0
+
+
 def subroutine(function: Function) -> Function:
     """Marks a helper for rare cases, which the compiler may keep out of the hot loop."""
     SUBROUTINES.add(function)

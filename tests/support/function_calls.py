@@ -7,14 +7,14 @@ import pytest
 
 from avpath import functions, types
 from avpath.errors import BadValuesError
-from avpath.functions import loops
 from avpath.functions.declaration import Argument
+from avpath.kernels import Patience, loops
 from avpath.printing import scalar_text
 
 
 @pytest.fixture(params=["interpreted", "compiled"])
 def both_lanes(request, monkeypatch):
-    monkeypatch.setattr(loops, "_PATIENCE", -1 if request.param == "compiled" else float("inf"))
+    monkeypatch.setattr(loops, "_patience", Patience(-1 if request.param == "compiled" else float("inf")))
 
 
 def bind(name, *values):
