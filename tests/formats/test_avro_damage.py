@@ -56,7 +56,9 @@ def test_damage_inside_a_block(kind, good, bad, message, fast, tmp_path):
         read_table(path, needs=frozenset(), fast=fast)
 
 
-@pytest.mark.parametrize(("count", "message"), [(2**62, "past the limit"), (-1, "states -1 records")])
+@pytest.mark.parametrize(
+    ("count", "message"), [(2**61, "past the limit"), (2**62, "states 4,611,"), (-1, "states -1 records")]
+)
 def test_an_impossible_count_of_records(count, message, fast, tmp_path):
     with pytest.raises(RunError, match=message):
         read_table(save_blocks(tmp_path / "a.avro", record(v="null"), [(count, b"")]), fast=fast)

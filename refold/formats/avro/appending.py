@@ -13,6 +13,7 @@ from refold.errors import RunError
 from refold.formats.avro import codecs, container
 from refold.formats.avro.container import Chunk, Header
 from refold.formats.avro.decoder import Decoder, blocks_of
+from refold.formats.avro.frames import SYNC_SIZE
 from refold.formats.avro.reader import AvroReader
 from refold.formats.avro.writer import AvroFile, AvroWriter, Block
 from refold.formats.contract import FileWriter, Inferred, Split
@@ -80,7 +81,7 @@ class _ConvertingFile(FileWriter[list[Block]]):
         self.file = AvroFile(stream, writer)
         self.writer = writer
         self.existing = existing
-        self.source = Header(source.schema_text, source.codec, sync=b"")
+        self.source = Header(source.schema_text, source.codec, sync=bytes(SYNC_SIZE))
         self.converted = existing.size
         self.decoders = [Decoder(Inferred(writer.schema, True), EVERYTHING, fast) for fast in (False, True)]
 
@@ -92,10 +93,10 @@ class _ConvertingFile(FileWriter[list[Block]]):
         self.file.write(self.writer.encode(decoded.batch, fast))
 
     def write(self, piece: list[Block]) -> None:
-        for records, compressed in piece:
-            self.converted += len(compressed)
-            content = codecs.content(self.source.codec, compressed)
-            self.convert(Chunk(self.existing, self.source, None, 0, [0], [records], [content]))
+        for block in piece:
+            self.converted += len(block.compressed)
+            framed = b"".join(block.framed(self.source.sync))
+            self.convert(container.chunk_of(self.existing, self.source, framed))
 
     def finish(self) -> None:
         self.file.finish()

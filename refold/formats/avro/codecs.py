@@ -9,14 +9,13 @@ import cramjam
 import pyarrow as pa
 from zlib_ng import zlib_ng
 
-from refold.formats.avro.varints import Bytes, DamageError, read_unsigned, unsigned_bytes
+from refold.formats.avro.varints import Bytes, DamageError, unsigned_bytes
 from refold.limits import MAX_BLOCK_BYTES
 
 CODECS = ("null", "snappy", "deflate", "zstandard", "bzip2", "xz")
 PADDING = 64  # bytes after a buffer's content, which let the kernels load and copy whole words
 _RAW_DEFLATE = -15
-_BEST_SNAPPY_RATIO = 22
-_TOO_LARGE = f"it expands past the limit of {MAX_BLOCK_BYTES >> 20} MiB"
+TOO_LARGE = f"it expands past the limit of {MAX_BLOCK_BYTES >> 20} MiB"
 
 # A block's bytes, their size once expanded, and for snappy their checksum. Only snappy is still compressed.
 Content = tuple[Bytes, int, int]
@@ -34,21 +33,9 @@ def compress(codec: str, data: memoryview) -> bytes:
 
 
 def content(codec: str, block: Bytes) -> Content:
-    """Snappy alone states how far a block expands. The others are expanded here, to keep chunks small."""
-    if codec != "snappy":
-        data = block if codec == "null" else _decompress(codec, block)
-        return data, len(data), 0
-    if len(block) < 5:
-        raise DamageError("it is too short to be snappy data")
-    try:
-        size, start = read_unsigned(block, 0)
-    except IndexError:
-        raise DamageError("its snappy data has no length") from None
-    if size > MAX_BLOCK_BYTES:
-        raise DamageError(_TOO_LARGE)
-    if size > _BEST_SNAPPY_RATIO * len(block):
-        raise DamageError("its snappy data states an impossible length")
-    return block[start:-4], size, int.from_bytes(block[-4:])
+    """Not for snappy, which states how far a block expands. These are expanded now, to keep chunks small."""
+    data = block if codec == "null" else _decompress(codec, block)
+    return data, len(data), 0
 
 
 def expand(codec: str, contents: Sequence[Content]) -> pa.Buffer:
@@ -82,7 +69,7 @@ def _decompress(codec: str, block: Bytes) -> bytes:
             raise DamageError(f"it cannot be decompressed ({error})") from error
         room -= len(parts[-1])
         if room < 0:
-            raise DamageError(_TOO_LARGE)
+            raise DamageError(TOO_LARGE)
         if not stream.eof:
             raise DamageError(f"its {codec} data is incomplete")
         # Some writers leave part of zlib's trailer after the deflate data.

@@ -1,5 +1,6 @@
 """The container file: a header, then blocks of records that each end in the header's sync marker."""
 
+import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,15 +10,14 @@ import pyarrow as pa
 
 from refold.errors import RunError
 from refold.formats.avro import codecs
+from refold.formats.avro.frames import BLOCK_OVERHEAD, SYNC_SIZE, find_frames
 from refold.formats.avro.varints import DamageError, long_bytes, read_long
 from refold.formats.contract import Split
 from refold.formats.endings import compression_of
-from refold.limits import MAX_BLOCK_BYTES, MAX_RECORD_BYTES
+from refold.limits import MAX_RECORD_BYTES
 from refold.storage.location import File
 
-SYNC_SIZE = 16
 _MAGIC = b"Obj\x01"
-_FRAME_SIZE = 20  # the most that a block's count and size take
 _HEADER_READ = 16 << 10
 _LARGEST_READ = 2 << 20
 
@@ -194,38 +194,39 @@ def read_chunks(split: Split, size: int, most_records: Callable[[Header], int]) 
             chunk = chunk.successor()
 
 
+def chunk_of(file: File, header: Header, block: bytes) -> Chunk:
+    """One block, with its frame, that is on its way into `file`."""
+    chunk = Chunk(file, header, None)
+    _fill(chunk, _Window(io.BytesIO(block)), 0, None, 1, 1)
+    return chunk
+
+
 def _fill(chunk: Chunk, window: _Window, position: int, end: int | None, room: int, records: int) -> int:
     """Add blocks to `chunk` until `room` or `records` is used up. Gives the position after them."""
     _, codec, sync = chunk.header
-    data = window.data
     while room > 0 and records > 0 and (end is None or window.start + position < end):
-        if position + _FRAME_SIZE > len(data):
-            position, data = window.require(position, _FRAME_SIZE), window.data
-            if position == len(data):
+        data, offset = window.data, window.start
+        last = len(data) if end is None else end - offset - 1
+        del chunk.starts[len(chunk.counts) :]
+        chunk.starts.append(offset + position)  # for an error to name
+        frames = find_frames(data, position, last, sync, codec == "snappy", room, records)
+        if frames is None and not window.at_end:
+            position = window.require(position, len(data) - position + 1)
+            continue
+        if frames is None and position < len(data):
+            raise chunk.error(len(chunk.counts), "is truncated: the file ends inside it")
+        if frames is None:
+            break
+        for count, first, stop, size, checksum, position in frames:
+            block = data[first:stop]
+            content = (block, size, checksum) if codec == "snappy" else codecs.content(codec, block)
+            if content[1] > MAX_RECORD_BYTES and content[1] > count * MAX_RECORD_BYTES:
+                raise DamageError(f"a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+            chunk.counts.append(count)
+            chunk.contents.append(content)
+            chunk.starts.append(offset + position)
+            room -= max(stop - first, content[1]) + BLOCK_OVERHEAD
+            records -= count
+            if room <= 0:
                 break
-        chunk.starts.append(window.start + position)
-        try:
-            count, position = read_long(data, position)
-            size, position = read_long(data, position)
-        except IndexError:
-            raise chunk.error(len(chunk.counts), "is truncated: the file ends inside it") from None
-        if count < 0 or not 0 <= size <= MAX_BLOCK_BYTES:
-            raise DamageError(
-                f"it states {count:,} records in {size:,} bytes (the limit is {MAX_BLOCK_BYTES >> 20} MiB)"
-            )
-        if position + size + SYNC_SIZE > len(data):
-            position, data = window.require(position, size + SYNC_SIZE), window.data
-            if position + size + SYNC_SIZE > len(data):
-                raise chunk.error(len(chunk.counts), "is truncated: the file ends inside it")
-        stop = position + size
-        if data[stop : stop + SYNC_SIZE].tobytes() != sync:
-            raise DamageError("it does not end in the file's sync marker")
-        content = codecs.content(codec, data[position:stop])
-        if content[1] > MAX_RECORD_BYTES and content[1] > count * MAX_RECORD_BYTES:
-            raise DamageError(f"a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
-        chunk.counts.append(count)
-        chunk.contents.append(content)
-        position = stop + SYNC_SIZE
-        room -= max(size, content[1]) + 256  # even an empty block takes memory
-        records -= count
     return position

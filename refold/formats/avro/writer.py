@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, Field
 
 from avpath.errors import BadValuesError
 from refold.formats.avro import codecs, columns
-from refold.formats.avro.container import SYNC_SIZE, Header
+from refold.formats.avro.container import Header
+from refold.formats.avro.frames import SYNC_SIZE
 from refold.formats.avro.layout import layout
 from refold.formats.avro.schema import to_avro
 from refold.formats.avro.structure import weight
@@ -59,6 +60,9 @@ class AvroOutput(OutputFormat):
 class Block(NamedTuple):
     records: int
     compressed: bytes
+
+    def framed(self, sync: bytes) -> tuple[bytes, ...]:
+        return long_bytes(self.records), long_bytes(len(self.compressed)), self.compressed, sync
 
 
 class AvroWriter(Writer[list[Block]]):
@@ -117,10 +121,7 @@ class AvroFile(FileWriter[list[Block]]):
         stream.write(Header(writer.schema_text, writer.codec, self.sync).to_bytes())
 
     def write(self, piece: list[Block]) -> None:
-        for records, compressed in piece:
-            self.stream.write(long_bytes(records) + long_bytes(len(compressed)))
-            self.stream.write(compressed)
-            self.stream.write(self.sync)
+        self.stream.write(b"".join(part for block in piece for part in block.framed(self.sync)))
 
     def finish(self) -> None:
         """Nothing follows the last block."""
