@@ -25,8 +25,8 @@ def compress(codec: str, data: memoryview) -> bytes:
     if codec == "null":
         return bytes(data)
     if codec == "snappy":
-        packed: Any = cramjam.snappy.compress_raw(data)
-        return b"".join((packed, zlib_ng.crc32(data).to_bytes(4)))
+        # Arrow's snappy is the quicker to compress, and cramjam's to expand.
+        return b"".join((pa.compress(data, "snappy"), zlib_ng.crc32(data).to_bytes(4)))
     if codec == "deflate":
         return zlib_ng.compress(data, wbits=_RAW_DEFLATE)
     return bytes(_library(codec).compress(data))

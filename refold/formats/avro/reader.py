@@ -14,7 +14,7 @@ from refold.formats.avro.layout import layout
 from refold.formats.contract import Decoded, Inferred, InputFormat, Reader, Split
 from refold.storage.location import File
 
-_CHUNK_BYTES = 6 << 20
+_CHUNK_BYTES = 8 << 20
 _SMALL_CHUNK_BYTES = 16 << 10
 _CHUNK_VALUES = 2 << 20  # a null takes one byte in Avro, and a slot for each of its fields in Arrow
 _SAMPLE_CHUNKS = 32

@@ -121,7 +121,8 @@ class AvroFile(FileWriter[list[Block]]):
         stream.write(Header(writer.schema_text, writer.codec, self.sync).to_bytes())
 
     def write(self, piece: list[Block]) -> None:
-        self.stream.write(b"".join(part for block in piece for part in block.framed(self.sync)))
+        for block in piece:
+            self.stream.writelines(block.framed(self.sync))
 
     def finish(self) -> None:
         """Nothing follows the last block."""

@@ -20,7 +20,7 @@ from refold.formats.json.window import Chunk, Window
 from refold.formats.text import TextInput
 from refold.storage.location import File
 
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 8 << 20
 SMALL_CHUNK_BYTES = 64 << 10
 _CELLS_PER_CHUNK = 8_000_000  # short records with many distinct keys take far more room as columns
 _FIELD_STEP = r'\.(?:(\w+)|("(?:[^"\\]|\\.)*"))'
