@@ -52,8 +52,7 @@ SUITES = {
     "formats": [
         Job("customers", "jsonl.gz", "parquet", 1_000_000),
         Job("customers", "parquet", "parquet"),
-        Job("wide", "csv", "csv"),
-        Job("wide", "csv", "parquet"),
+        *(Job(shape, "csv", target) for shape in ("orders", "wide") for target in ("csv", "parquet")),
     ],
     "huge": [Job("customers", "avro", "parquet", 40_000_000)],
 }

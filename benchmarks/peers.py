@@ -3,13 +3,17 @@
 import sys
 from typing import Any
 
-WIDE = {f"out{index}": f"c{index}" for index in range(0, 300, 10)}
+FLAT = {
+    "wide": {f"out{index}": f"c{index}" for index in range(0, 300, 10)},
+    "orders": {f"order_{name}": name for name in ("id", "customer", "country", "quantity", "price", "note")},
+}
+FLAT_SQL = {shape: ", ".join(f"{old} AS {new}" for new, old in FLAT[shape].items()) for shape in FLAT}
 DEEP = "next.next.next"
 
 DUCKDB = {
     "customers": """id AS identifier, location[1].country AS country, devices AS devices_used,
         [d.ip FOR d IN devices IF lower(d.name) = 'other'] AS other_devices""",
-    "wide": ", ".join(f"{column} AS {name}" for name, column in WIDE.items()),
+    **FLAT_SQL,
     "deep": f"id, {DEEP}.label AS label, [i.k FOR i IN {DEEP}.next.next.items IF i.v > 0.5] AS keys",
     "maps": "id, value, counts['total'] AS total",
 }
@@ -17,7 +21,7 @@ CLICKHOUSE = {
     "customers": """id AS identifier, if(empty(location), NULL, location[1].country) AS country,
         devices AS devices_used,
         arrayMap(d -> d.ip, arrayFilter(d -> lower(d.name) = 'other', devices)) AS other_devices""",
-    "wide": DUCKDB["wide"],
+    **FLAT_SQL,
     "deep": f"""id, {DEEP}.label AS deep_label,
         arrayMap(i -> i.k, arrayFilter(i -> i.v > 0.5, {DEEP}.next.next.items)) AS keys""",
     "maps": "id, value, if(mapContains(counts, 'total'), counts['total'], NULL) AS total",
@@ -67,7 +71,7 @@ def polars_columns(shape: str) -> dict[str, Any]:
         return {"id": pl.col("id"), "label": deep["label"], "keys": keys}
     if shape == "maps":
         return {"id": pl.col("id"), "value": pl.col("value"), "total": pl.col("counts").struct["total"]}
-    return {name: pl.col(column) for name, column in WIDE.items()}
+    return {name: pl.col(column) for name, column in FLAT[shape].items()}
 
 
 def polars(shape: str, source: str, target: str, scan: Any = None) -> None:

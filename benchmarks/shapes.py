@@ -85,6 +85,19 @@ def _wide(random: Random, _: int) -> Record:
     return {f"c{index}": _maybe(random, makers[index % 3]()) for index in range(300)}
 
 
+def _order(random: Random, number: int) -> Record:
+    return {
+        "id": number,
+        "day": f"2026-{random.randint(1, 12):02}-{random.randint(1, 28):02}",
+        "customer": f"{random.choice(WORDS).title()}, {random.choice(WORDS).title()}",
+        "country": random.choice(COUNTRIES),
+        "sku": f"SKU-{random.randrange(10**5)}",
+        "quantity": random.randint(1, 9),
+        "price": round(random.uniform(0, 500), 2),
+        "note": _maybe(random, f'the "{random.choice(WORDS)}" one'),
+    }
+
+
 def _deep(random: Random, number: int) -> Record:
     level: Record = {
         "items": [{"k": random.choice(WORDS), "v": random.random()} for _ in range(random.randint(0, 4))]
@@ -142,6 +155,23 @@ SHAPES = {
         _record("Wide", **{f"c{index}": ["null", _COLUMN_TYPES[index % 3]] for index in range(300)}),
         {f"out{index}": f".c{index}" for index in range(0, 300, 10)},
         records=300_000,
+    ),
+    "orders": Shape(
+        _order,
+        _record(
+            "Order",
+            id="long",
+            day="string",
+            customer="string",
+            country="string",
+            sku="string",
+            quantity="long",
+            price="double",
+            note=["null", "string"],
+        ),
+        {f"order_{name}": f".{name}" for name in ("id", "customer", "country", "quantity", "price", "note")},
+        records=6_000_000,
+        untidy=False,
     ),
     "deep": Shape(
         _deep,
