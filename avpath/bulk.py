@@ -15,6 +15,7 @@ from avpath.columns import Indexes, Mask
 from avpath.kernels import kernel
 from avpath.kernels.machine import (
     BLOCK,
+    Bytes,
     copy,
     copy_block,
     load8,
@@ -25,7 +26,6 @@ from avpath.kernels.machine import (
     unsigned,
 )
 
-Bytes = NDArray[np.uint8]
 _RUN = 8
 _MOST_TEXT_BYTES = 2**31 - 1 - BLOCK
 

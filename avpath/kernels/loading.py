@@ -11,24 +11,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 import llvmlite
 import numpy as np
 from llvmlite import binding as llvm
 
-from avpath.kernels import Kind
+from avpath.kernels import SUBROUTINES, Kind
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def load(function: Callable[..., object], kinds: tuple[Kind, ...]) -> Callable[..., int]:
-    """The code is compiled again when any module in the folder of `function` changes."""
+    """The code is compiled again when `function` or anything that it uses changes."""
     source = Path(function.__code__.co_filename)
     variant = _digest(repr((str(source), kinds, _machine(), os.environ.get("NUMBA_BOUNDSCHECK"))).encode())
     name = f"{source.stem}.{function.__name__}.{variant.hex()[:16]}.kernel"
     paths = [folder / name for folder in _cache_folders(source)]
-    stamp = _fingerprint(source.parent) + _fingerprint(Path(__file__).parent)
+    stamp = _fingerprint(function) + _toolchain()
     compiled = next(filter(None, (_read(path, stamp) for path in paths)), None)
     if compiled is None:
         from avpath.kernels.compiling import machine_code
@@ -99,8 +100,27 @@ def _machine() -> tuple[str, ...]:
 
 
 @cache
-def _fingerprint(folder: Path) -> bytes:
-    return _digest(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+def _toolchain() -> bytes:
+    return _digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+@cache
+def _fingerprint(function: FunctionType) -> bytes:
+    code = function.__code__
+    used = [function.__globals__.get(name) for name in code.co_names]
+    modules = [vars(module) for module in used if isinstance(module, ModuleType)]
+    used += [value for module in modules for value in map(module.get, code.co_names) if type(value) is int]
+    own = code.co_code, code.co_consts, code.co_names, function in SUBROUTINES
+    return _digest(repr((own, list(map(_described, used)))).encode())
+
+
+def _described(value: object) -> object:
+    """What a global name brings into the machine code."""
+    if isinstance(value, FunctionType):
+        return _fingerprint(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype, value.shape, _digest(value.tobytes())
+    return value if isinstance(value, int | float | tuple) else None
 
 
 def _digest(content: bytes) -> bytes:

@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from llvmlite import ir
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from avpath.kernels.emitting import Code
+
+Bytes = NDArray[np.uint8]
 
 BLOCK = 32
 BYTE, WORD = ir.IntType(8), ir.IntType(64)
@@ -135,3 +138,8 @@ double_of: Callable[[int], float] = Operation(
 )
 # bytes_at(address, size) -> array, whose memory the caller keeps alive
 bytes_at = Operation(bytes, lambda code: code.bytes_at(code.integer(0), code.integer(1)))
+
+
+def extent(buffer: Any) -> tuple[int, int]:
+    """What `bytes_at` takes, for an Arrow buffer or None."""
+    return (0, 0) if buffer is None else (buffer.address, buffer.size)

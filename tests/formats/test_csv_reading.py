@@ -183,6 +183,7 @@ def test_a_column_is_numeric_only_if_every_value_survives(reader, column, descri
 )
 def test_a_late_value_is_a_misfit_only_if_needed(reader, monkeypatch, early, late):
     monkeypatch.setattr(reading, "_CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(reading, "_SAMPLE_BYTES", 20_000)
     source = reader("a,b\n" + f"{early},x\n" * 20_000 + f"{late},x\n")
     sampled = source.infer(full=False)
     *others, last = source.chunks(Split(source.files[0]))
@@ -234,6 +235,7 @@ def test_pyarrow_chunks_and_splits_agree_with_reading_row_by_row(reader, monkeyp
 @pytest.mark.parametrize("values", [("1.10", "1.125", "1.120"), ("1.1", "1.10", "1e-7")])
 def test_a_sample_that_leaves_numbers_in_doubt_is_not_trusted(reader, monkeypatch, values):
     monkeypatch.setattr(reading, "_CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(reading, "_SAMPLE_BYTES", 20_000)
     source = reader("a\n" + f"{values[0]}\n{values[1]}\n" * 20_000 + values[2])
     assert source.infer(full=False) == source.infer(full=True)
 

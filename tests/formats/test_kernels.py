@@ -9,8 +9,10 @@ from avpath.kernels import kernel
 from avpath.kernels.machine import load64
 
 HELPER = """
+STEP = {step}
+
 def step(value):
-    return value + {step}
+    return value + STEP
 """
 PROGRAM = """
 import sys
@@ -45,7 +47,7 @@ def run(tmp_path):
     return run_with
 
 
-def test_a_kernel_is_compiled_once_and_again_when_a_helper_changes(run):
+def test_a_kernel_is_compiled_once_and_again_when_a_helper_s_constant_changes(run):
     assert [run(1), run(1), run(10)] == [("2 3 4 5", 1), ("2 3 4 5", 0), ("20 21 22 23", 1)]
 
 

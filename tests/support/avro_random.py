@@ -16,6 +16,7 @@ from refold.formats.avro.varints import long_bytes
 from refold.formats.contract import Split
 from support.avro_files import read_table, reader_of, record_bytes, save_blocks, write_table
 from support.files import decode_all
+from support.loop_cases import in_both_lanes
 
 SCALARS = [
     *("null", "boolean", "int", "long", "float", "double", "bytes", "string"),
@@ -198,9 +199,18 @@ def check_reading(rng, folder):
             changed = replace(chunk, counts=counts, contents=contents)
             _assert_alike(_attempt(library, changed), _attempt(fast, changed))
     write_table(path, read_table(path, fast=True), True, compression=rng.choice(codecs.CODECS[:4]))
-    path.write_bytes(damaged(rng, path.read_bytes()))
+    sound_file = path.read_bytes()
+    for _ in range(5):
+        path.write_bytes(damaged(rng, sound_file))
+        in_both_lanes(_attempt, _blocks_in, path)
     with suppress(RunError):
         decode_all(reader_of(path), fast=True)
+
+
+def _blocks_in(path):
+    reader = reader_of(path)
+    chunks = reader.chunks(Split(reader.files[0]))
+    return [(chunk.starts, chunk.counts, chunk.contents) for chunk in chunks]
 
 
 def check_writing(rng, folder):

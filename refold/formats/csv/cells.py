@@ -1,7 +1,7 @@
-"""A chunk as columns of text. pyarrow reads the regular ones, and `Dialect.rows` any that it cannot."""
+"""A chunk as columns. Kernels read plain ones, pyarrow regular ones, and `Dialect.rows` the rest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -22,48 +22,60 @@ _SPACES_ONLY_LINE = re.compile(rb"(?:\A|[\r\n])[ \t]+(?![^\r\n])")
 
 
 class Cells(NamedTuple):
-    columns: dict[str, pa.StringArray]
+    columns: dict[str, pa.Array]
     lines: NDArray[np.int64]  # where each row starts in the chunk
     unreadable: list[Unreadable]
 
 
-def read_cells(chunk: Chunk, wanted: Sequence[str], nulls: Sequence[str]) -> Cells:
-    """The `wanted` columns, without the blank rows."""
+def read_cells(chunk: Chunk, wanted: Mapping[str, pa.DataType], nulls: Sequence[str], fast: bool) -> Cells:
+    """The `wanted` columns, without the blank rows. Each is text, unless a kernel is sure of its type."""
     _check_encoding(chunk)
-    cells = _by_pyarrow(chunk, wanted) or _row_by_row(chunk, wanted)
+    cells = _by_kernel(chunk, dict.fromkeys(wanted, pa.string()) if nulls else wanted) if fast else None
+    cells = cells or _by_pyarrow(chunk, list(wanted)) or _row_by_row(chunk, list(wanted))
     columns = {name: cells.columns[name] for name in wanted}
     if chunk.layout.quotes_all:
-        columns = {name: without_empties(column) for name, column in columns.items()}
+        texts = (name for name in wanted if pa.types.is_string(columns[name].type))
+        columns |= {name: without_empties(columns[name]) for name in texts}
     if nulls:
-        texts = pa.array(nulls, pa.string())
+        spelled = pa.array(nulls, pa.string())
         columns = {
-            name: pc.if_else(pc.is_in(column, texts), None, column) for name, column in columns.items()
+            name: pc.if_else(pc.is_in(column, spelled), None, column) for name, column in columns.items()
         }
     return cells._replace(columns=columns)
 
 
 def _check_encoding(chunk: Chunk) -> None:
+    buffers = [None, pa.py_buffer(np.array([0, chunk.piece.length])), pa.py_buffer(chunk.piece.padded)]
     try:
-        if not chunk.text.isascii():
-            chunk.text.decode()
-    except UnicodeDecodeError as error:
-        line = count_line_ends(chunk.text[: error.start]) + 1
+        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
+    except pa.ArrowInvalid:
+        valid = chunk.text.decode(errors="surrogateescape")
+        line = count_line_ends(re.split("[\udc80-\udcff]", valid, maxsplit=1)[0].encode()) + 1
         place = "" if chunk.first_line is None else f", line {chunk.first_line + line}"
         raise RunError(f"{chunk.file}{place}: {NOT_UTF8}") from None
+
+
+def _by_kernel(chunk: Chunk, wanted: Mapping[str, pa.DataType]) -> Cells | None:
+    if not chunk.piece.plain or len(chunk.layout.names) < 2:
+        return None
+    from refold.formats.csv.fast.reading import read_columns
+
+    read = read_columns(chunk, wanted)
+    return read and Cells(*read, [])
 
 
 def _by_pyarrow(chunk: Chunk, wanted: Sequence[str]) -> Cells | None:
     names = chunk.layout.names
     # pyarrow would drop a byte order mark here, and take spaces in a single column for a value.
-    if not chunk.regular or not names or chunk.text.startswith(b"\xef\xbb\xbf"):
+    if not chunk.piece.regular or not names or chunk.text.startswith(b"\xef\xbb\xbf"):
         return None
     if len(names) == 1 and _SPACES_ONLY_LINE.search(chunk.text):
         return None
     try:
         columns = _parse(chunk, list(dict.fromkeys([names[0], *wanted])))
         first = columns[names[0]]
-        if len(first) == chunk.lines and not first.null_count and not pc.equal(first, "").true_count:
-            return Cells(columns, np.arange(chunk.lines), [])
+        if len(first) == chunk.piece.lines and not first.null_count and not pc.equal(first, "").true_count:
+            return Cells(columns, np.arange(chunk.piece.lines), [])
         return _without_blank_rows(chunk, columns if len(columns) == len(names) else _parse(chunk, names))
     except pa.ArrowInvalid:
         return None
@@ -104,7 +116,7 @@ def _without_blank_rows(chunk: Chunk, columns: dict[str, pa.StringArray]) -> Cel
     name = chunk.layout.names[0]
     first, others = columns[name], [column for other, column in columns.items() if other != name]
     lines = np.arange(len(first))
-    if len(first) != chunk.lines:
+    if len(first) != chunk.piece.lines:
         breaks = np.sum([_line_breaks(column) for column in columns.values()], axis=0)
         lines += np.cumsum(breaks) - breaks
     rest_empty = reduce(pc.and_, (column.is_null() for column in others), pa.repeat(True, len(first)))

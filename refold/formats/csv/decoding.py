@@ -25,7 +25,8 @@ DOUBTFUL = "may be a fraction or thousands; set `decimal` or `thousands` to its 
 
 
 class Decoder(ABC):
-    def __init__(self, options: CsvOptions, inferred: Inferred, needs: Needs) -> None:
+    def __init__(self, options: CsvOptions, inferred: Inferred, needs: Needs, fast: bool) -> None:
+        self.fast = fast
         self.options = options
         self.whole, self.final = inferred
         self.needs = needs
@@ -35,7 +36,7 @@ class Decoder(ABC):
         batch, cells = self.decode(chunk)
         above = chunk.lines_above
         unreadable = sorted(bad._replace(position=bad.position + above) for bad in cells.unreadable)
-        return Decoded(batch, above + chunk.lines, cells.lines + above, unreadable, "line", chunk.size)
+        return Decoded(batch, above + chunk.piece.lines, cells.lines + above, unreadable, "line", chunk.size)
 
     @abstractmethod
     def decode(self, chunk: Chunk) -> tuple[pa.RecordBatch, Cells]: ...
@@ -45,8 +46,11 @@ class InferredDecoder(Decoder):
     def decode(self, chunk: Chunk) -> tuple[pa.RecordBatch, Cells]:
         layout = chunk.layout
         needed = {route[:1] for route in self.needs}
-        wanted = [name for name in layout.names if () in needed or (name,) in needed]
-        cells = read_cells(chunk, wanted, self.options.nulls)
+        kinds = dict(zip(self.schema.names, self.schema.types, strict=True))
+        wanted = {
+            name: kinds.get(name, pa.string()) for name in layout.names if () in needed or (name,) in needed
+        }
+        cells = read_cells(chunk, wanted, self.options.nulls, self.fast)
         if not self.final:
             self._check_new_columns(chunk, cells)
         rows = len(cells.lines)
@@ -67,6 +71,8 @@ class InferredDecoder(Decoder):
     def _values(self, cells: pa.StringArray, field: pa.Field, chunk: Chunk) -> pa.Array:
         if pa.types.is_string(field.type):
             return formulas.unescape(cells) if self.options.escape_formulas else cells
+        if cells.type == field.type:
+            return cells
         notation = chunk.layout.notation
         numbers = notation.plain(cells)
         if not self.final and (not keeps_type(numbers, field.type) or notation.doubtful(cells).true_count):
@@ -86,7 +92,9 @@ class DeclaredDecoder(Decoder):
 
     def decode(self, chunk: Chunk) -> tuple[pa.RecordBatch, Cells]:
         sources = self._sources(chunk)
-        cells = read_cells(chunk, chunk.layout.names, self.options.nulls)
+        cells = read_cells(
+            chunk, dict.fromkeys(chunk.layout.names, pa.string()), self.options.nulls, self.fast
+        )
         reasons = {
             row: f"the column {name!r} is not in the schema"
             for name in sorted(cells.columns.keys() - sources.values())

@@ -11,7 +11,7 @@ from avpath.needs import Needs
 from refold.errors import RunError
 from refold.formats.contract import Decoded, Inferred, Reader, Split
 from refold.formats.csv.cells import read_cells
-from refold.formats.csv.cutting import Chunk, count_lines, read, read_top, record_start, whole_records
+from refold.formats.csv.cutting import Chunk, read, read_top, record_start, whole_records
 from refold.formats.csv.decoding import DOUBTFUL, DeclaredDecoder, InferredDecoder
 from refold.formats.csv.layout import Layout, find_layout
 from refold.formats.csv.numbers import Profile, profile
@@ -22,7 +22,8 @@ from refold.parallel import in_order
 from refold.schemas.nesting import rows_where
 from refold.storage.location import File
 
-_CHUNK_BYTES = 2 << 20
+_CHUNK_BYTES = 4 << 20
+_SAMPLE_BYTES = 1 << 20
 _PREVIEW_BYTES = 1 << 15
 _SAMPLE_FILES = 32
 _PROBE_BYTES = 1 << 20
@@ -72,11 +73,12 @@ class CsvReader(Reader[Chunk]):
     def infer(self, full: bool) -> Inferred:
         inferred = self._surveyed(full) if self.declared is None else Inferred(self.declared, final=True)
         # Each column of a chunk costs a fixed time, which wide tables need more rows to make up for.
-        self.chunk_bytes = max(_CHUNK_BYTES, min(len(inferred.schema), 400) * _CHUNK_BYTES // 50)
+        self.chunk_bytes = max(_CHUNK_BYTES, min(len(inferred.schema), 200) * _CHUNK_BYTES // 100)
         return inferred
 
     def _surveyed(self, full: bool) -> Inferred:
-        chunks = (chunk for file in self.files for chunk in self.chunks(Split(file)))
+        size = self.chunk_bytes if full else _SAMPLE_BYTES
+        chunks = (chunk for file in self.files for chunk in self._cut(Split(file), size))
         sample, final = ([], True) if full else _sample(chunks)
         columns: dict[str, _Column] = {}
         for survey in self._surveys(chunks) if full else map(self._survey, sample):
@@ -111,7 +113,8 @@ class CsvReader(Reader[Chunk]):
         return self._cut(split, _PREVIEW_BYTES if small else self.chunk_bytes)
 
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:
-        return (InferredDecoder if self.declared is None else DeclaredDecoder)(self.options, inferred, needs)
+        kind = InferredDecoder if self.declared is None else DeclaredDecoder
+        return kind(self.options, inferred, needs, fast)
 
     def _start(self, file: File, stream: TextStream) -> tuple[Layout, bytes]:
         """The layout, and the text below the header that was read with it."""
@@ -126,23 +129,23 @@ class CsvReader(Reader[Chunk]):
         with self.options.read_text(file, split.start) as stream:
             layout, text = (self.layout(file), b"") if split.start else self._start(file, stream)
             above, line = (0, None) if split.start else (layout.lines_above, layout.lines_above)
-            more = _limited(stream, None)
+            more: Callable[[memoryview], int] = stream.fill
             if split.end is not None:
                 length = split.end - (split.start or layout.body)
                 text, more = text[:length], _limited(stream, max(length - len(text), 0))
-            for piece, regular, unused in whole_records(file, layout.dialect, text, more, size):
-                if split.end is not None and not regular and layout.dialect.ends_inside_quotes(piece):
+            for piece in whole_records(file, layout.dialect, text, more, size):
+                chunk = Chunk(file, layout, piece, above, line, stream.progress(piece.unused))
+                if split.end is not None and chunk.ends_inside_quotes:
                     raise RunError(f"{file} cannot be split between tasks: {_LONG_CELL}")
-                lines = count_lines(piece)
-                yield Chunk(file, layout, piece, regular, lines, above, line, stream.progress(unused))
-                above, line = 0, None if line is None else line + lines
+                yield chunk
+                above, line = 0, None if line is None else line + piece.lines
 
     def _surveys(self, chunks: Iterator[Chunk]) -> Iterator[dict[str, _Column]]:
         return in_order((partial(self._survey, chunk) for chunk in chunks), min(os.cpu_count() or 1, 8))
 
     def _survey(self, chunk: Chunk) -> dict[str, _Column]:
         layout = chunk.layout
-        cells = read_cells(chunk, layout.names, self.options.nulls)
+        cells = read_cells(chunk, dict.fromkeys(layout.names, pa.string()), self.options.nulls, fast=True)
         columns = {}
         for index, (name, texts) in enumerate(cells.columns.items()):
             doubt = None
@@ -157,18 +160,17 @@ def _sample(chunks: Iterator[Chunk]) -> tuple[list[Chunk], bool]:
     """The first chunks, and whether they are all."""
     sample: list[Chunk] = []
     for chunk in chunks:
-        if len(sample) == _SAMPLE_FILES or sum(len(taken.text) for taken in sample) > _CHUNK_BYTES // 2:
+        if len(sample) == _SAMPLE_FILES or sum(taken.piece.length for taken in sample) > _SAMPLE_BYTES // 2:
             return sample, False
         sample.append(chunk)
     return sample, True
 
 
-def _limited(stream: TextStream, left: int | None) -> Callable[[int], memoryview]:
-    def more(size: int) -> memoryview:
+def _limited(stream: TextStream, left: int) -> Callable[[memoryview], int]:
+    def fill(buffer: memoryview) -> int:
         nonlocal left
-        text = read(stream, size if left is None else min(size, left))
-        if left is not None:
-            left -= len(text)
-        return text
+        count = stream.fill(buffer[:left])
+        left -= count
+        return count
 
-    return more
+    return fill

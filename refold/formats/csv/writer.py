@@ -11,6 +11,7 @@ from pydantic import Field
 from avpath.columns import Mask, text_bytes, to_mask
 from avpath.errors import BadValuesError
 from avpath.functions.buffers import present
+from avpath.numbers import is_number
 from avpath.printing import scalar_text
 from refold.errors import RunError
 from refold.formats.contract import FileWriter, Split, Writer
@@ -25,6 +26,7 @@ from refold.storage.location import File
 Piece: TypeAlias = bytes | pa.Buffer
 
 _EMPTY_TEXT = '""'
+_IN_NUMBERS = ".+-"
 
 
 class CsvOutput(TextOutput):
@@ -58,6 +60,8 @@ class CsvWriter(Writer[Piece]):
             raise BadValuesError(
                 range(len(batch)), ["a record with no fields cannot be written as CSV"] * len(batch)
             )
+        if fast and len(self.schema) > 1 and self.options.delimiter not in _IN_NUMBERS:
+            return self.options.compress(self._by_kernel(batch))
         cells = [self._cells(column, field) for column, field in zip(batch.columns, self.schema, strict=True)]
         if all(column.null_count for column in cells):
             # Without the quotes, a record of nulls would be a blank row, which readers pass over.
@@ -70,14 +74,27 @@ class CsvWriter(Writer[Piece]):
         stream.write(self.options.compress(self._header() if needs_header else b""))
         return _Lines(stream)
 
-    def _cells(self, column: pa.Array, field: pa.Field) -> pa.StringArray:
-        kind, options = field.type, self.options
+    def _by_kernel(self, batch: pa.RecordBatch) -> Piece:
+        from refold.formats.csv.fast.writing import write_lines
+
+        def lines(spelled_there: list[pa.DataType]) -> Piece | None:
+            pairs = zip(batch.columns, self.schema, strict=True)
+            columns = [
+                column if field.type in spelled_there else self._texts(column, field)
+                for column, field in pairs
+            ]
+            return write_lines(columns, self.options.delimiter)
+
+        return lines([pa.int64(), pa.float64()]) or lines([pa.int64()]) or b""
+
+    def _texts(self, column: pa.Array, field: pa.Field) -> pa.StringArray:
         texts = scalar_text(column, field)
-        is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-        if is_number and options.delimiter not in ".+-":
+        return formulas.escape(texts) if self.options.escape_formulas and not is_number(field.type) else texts
+
+    def _cells(self, column: pa.Array, field: pa.Field) -> pa.StringArray:
+        texts, options = self._texts(column, field), self.options
+        if is_number(field.type) and options.delimiter not in _IN_NUMBERS:
             return texts
-        if options.escape_formulas and not is_number:
-            texts = formulas.escape(texts)
         if len(self.schema) > 1:
             return _quoted(texts, _needs_quotes(texts, options.delimiter))
         # Alone on its line, a cell must not look like several cells or like a blank row.
@@ -124,7 +141,7 @@ class CsvWriter(Writer[Piece]):
         ending = b""
         for chunk in reader.chunks(Split(existing)):
             ending = chunk.text[-1:] or ending
-            if not chunk.regular and layout.dialect.ends_inside_quotes(chunk.text):
+            if chunk.ends_inside_quotes:
                 raise RunError(f"cannot append to {existing}: a quote in it is never closed")
         if not ending:
             with settings.open_text(existing) as text:

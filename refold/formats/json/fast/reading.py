@@ -1,6 +1,5 @@
 """The fast lane for reading: the kernels' buffers as Arrow arrays."""
 
-import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,28 +18,11 @@ from refold.formats.json.fitting import defaults
 from refold.formats.json.lines import Lines
 from refold.formats.json.spellings import is_spelled, read_spelled
 from refold.formats.json.window import Bytes, Chunk, Offsets
+from refold.formats.scanning.scratch import scratch
 
 _KEY_BYTES = 4096  # the library takes records with longer keys that have escapes
 _MAP_KEY_BYTES = 1 << 19
 _EXTENT = ["storage", "rows", "present", "validity", "values", "characters", "size"]
-
-
-class _Scratch(threading.local):
-    """Memory that is kept from chunk to chunk, because fresh memory costs a page fault for every 4 kB.
-
-    It is asked for by the worst case, but only the part that is written to takes up room.
-    """
-
-    def __init__(self) -> None:
-        self.areas: dict[str, Bytes] = {}
-
-    def area(self, name: str, size: int) -> Bytes:
-        if len(self.areas.get(name, ())) < size:
-            self.areas[name] = np.empty(size, np.uint8)
-        return self.areas[name][:size]
-
-
-_scratch = _Scratch()
 
 
 class Scanned(NamedTuple):
@@ -66,7 +48,7 @@ class FastReader:
     def spans(self, chunk: Chunk) -> Spans:
         if not isinstance(chunk, Lines):
             return chunk.spans()
-        places = _scratch.area("tape", 8 * len(chunk.text))
+        places = scratch.area("tape", 8 * len(chunk.text))
         count = find_newlines(chunk.text, chunk.start, chunk.end, places)
         return chunk.between(places.view(np.int64)[:count].copy())
 
@@ -90,8 +72,8 @@ class FastReader:
 
     def _scan(self, chunk: Chunk, spans: Spans) -> Scanned:
         text = chunk.text
-        tape = _scratch.area("tape", (len(text) // 2 + 2) * ENTRY)  # a value takes two bytes at least
-        marks = _scratch.area("marks", 4 * len(text))
+        tape = scratch.area("tape", (len(text) // 2 + 2) * ENTRY)  # a value takes two bytes at least
+        marks = scratch.area("marks", 4 * len(text))
         nodes, outcomes = self.table.nodes.copy(), np.empty(len(spans[0]), np.uint8)
         sizes = (self.index_bytes, self.map_key_bytes, _KEY_BYTES)
         index, map_keys, key = (np.zeros(size, np.uint8) for size in sizes)

@@ -6,23 +6,19 @@ from avpath.kernels import subroutine
 from avpath.kernels.machine import (
     BLOCK,
     copy_block,
-    count_ones,
     load8,
     load32,
     special_bits,
     store8,
     store32,
     unescaped_run,
-    widen,
 )
 from refold.formats.json.window import PADDING, Bytes
+from refold.formats.scanning.marks import put_marks
 
 QUOTE, BACKSLASH, _U = b'"\\u'
 
 _PAST_ANY_TEXT = 2**31 - 1
-# For each value of a byte, eight places: first those of its bits that are set.
-_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-_BIT_PLACES = np.argsort(1 - _BITS, kind="stable").astype(np.uint8).ravel()
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, 255, np.uint8)
@@ -41,11 +37,7 @@ def list_marks(marks: Bytes, text: Bytes, at: int, end: int) -> None:
     """
     size = 0
     while at < end:
-        bits = special_bits(text, at)
-        for offset in range(0, BLOCK, 8):
-            eight = bits >> offset & 0xFF
-            widen(marks, size, _BIT_PLACES, 8 * eight, at + offset)
-            size += 4 * count_ones(eight)
+        size = put_marks(marks, size, special_bits(text, at), at)
         at += BLOCK
     store32(marks, size, _PAST_ANY_TEXT)
 

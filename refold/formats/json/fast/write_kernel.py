@@ -20,10 +20,10 @@ from avpath.kernels.machine import (
     unescaped_run,
     unsigned,
 )
-from refold.formats.json.fast.digits import put_double, put_integer
 from refold.formats.json.fast.skipping import COMMA, NULL_WORD
 from refold.formats.json.fast.strings import BACKSLASH, QUOTE
 from refold.formats.json.window import Bytes
+from refold.formats.scanning.number_writing import put_double, put_integer
 
 # Each instruction first writes its fixed text. Those before NEXT then write a value, or null.
 STRING, PRINTED, LONG, DOUBLE, BOOLEAN, RECORD, MEMBERS, UNION, NEXT, JUMP = range(10)

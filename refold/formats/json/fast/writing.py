@@ -7,10 +7,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath import types
-from avpath.kernels.machine import BLOCK
+from avpath.kernels.machine import BLOCK, extent
 from avpath.printing import json_text, key_text
 from refold.formats.json.fast import write_kernel as kernel
-from refold.formats.json.fast.digits import UNSURE
+from refold.formats.scanning.number_writing import UNSURE
 
 # The kernel prints these itself. Arrow prints all other scalars, and the kernel copies that text.
 _OPERATIONS = {
@@ -141,11 +141,7 @@ def _bind(
         children = [members] if len(node.children) == 1 else [members.field(0), members.field(1)]
     bound.append(array)
     validity, values, characters = (*array.buffers()[:3], None, None)[:3]
-    extents = [*_extent(validity if array.null_count else None), *_extent(values), *_extent(characters)]
+    extents = [*extent(validity if array.null_count else None), *extent(values), *extent(characters)]
     program[node.number, _ARRAY : _ARRAY + 9] = [len(array), array.offset, *extents, first_member]
     for child, child_array in zip(node.children, children, strict=False):
         _bind(child, child_array, program, bound, prints_doubles)
-
-
-def _extent(buffer: pa.Buffer | None) -> tuple[int, int]:
-    return (0, 0) if buffer is None else (buffer.address, buffer.size)

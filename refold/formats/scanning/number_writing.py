@@ -1,7 +1,8 @@
-"""Numbers as text for the writing kernel. Each function may overwrite eight bytes past the end it gives."""
+"""Numbers as text for the writing kernels. Each function may overwrite eight bytes past the end it gives."""
 
 from avpath.kernels import subroutine
 from avpath.kernels.machine import (
+    Bytes,
     bits_of,
     load8,
     multiply_add,
@@ -11,8 +12,7 @@ from avpath.kernels.machine import (
     trailing_zeros,
     unsigned,
 )
-from refold.formats.json.fast.numbers import MARGIN, MINUS, POINT, ZERO, ZEROS, half_gap, power_of_ten
-from refold.formats.json.window import Bytes
+from refold.formats.scanning.number_reading import MARGIN, MINUS, POINT, ZERO, ZEROS, half_gap, power_of_ten
 
 UNSURE = -1
 _GROUP = unsigned(10**8)

@@ -10,6 +10,7 @@ from avpath import bulk, columns
 from avpath.kernels import Patience
 from support.avpath_properties import CHECKS
 from support.bulk_cases import check_bulk
+from support.loop_cases import check_loops
 
 
 def test_the_kernels_agree_with_arrow():
@@ -35,3 +36,8 @@ def test_plain_texts_stay_on_the_kernel():
     texts = pa.array(["Other", "other", None, "öther", "others", "OTHER"])
     assert np.flatnonzero(bulk.equal_texts(texts, "other", True)).tolist() == [0, 1, 5]
     assert np.flatnonzero(bulk.equal_texts(texts, "öther", False)).tolist() == [3]
+
+
+def test_the_functions_loops_mean_the_same_compiled():
+    for seed in range(30):
+        check_loops(random.Random(seed))
