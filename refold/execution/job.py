@@ -24,7 +24,7 @@ from refold.storage.location import File
 Result = TypeVar("Result")
 
 # Below this, loading the compiled kernels takes longer than they save.
-_FAST_LANE_BYTES = 3 << 20
+_FAST_LANE_BYTES = 1 << 20
 
 
 def verified(plan: Plan) -> Plan:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from avpath.columns import offsets_of
 from avpath.errors import BadValuesError, PathError
 from refold.errors import RunError
 from refold.execution.outcome import POSITION_BITS, ChunkRead, Outcome, Reject, UntracedError
@@ -92,9 +93,10 @@ class Stage:
     def read(self, load: Sequence[Undecoded]) -> Outcome:
         """Decodes and processes chunks of a source."""
         started, outcome = time.perf_counter(), Outcome()
-        parts = [self._decoded(undecoded, outcome) for undecoded in load]
-        batches, origins = zip(*parts, strict=True)
-        records = Records(pa.concat_batches(batches), np.concatenate(origins)) if parts[1:] else parts[0]
+        records = self._decoded_as_one(load, outcome) if load[1:] else self._decoded(load[0], outcome)
+        if records is None:
+            batches, origins = zip(*(self._decoded(undecoded, outcome) for undecoded in load), strict=True)
+            records = Records(pa.concat_batches(batches), np.concatenate(origins))
         outcome.counts[self.head].seconds = time.perf_counter() - started
         parameters = self.plan.sources[self.head].reader.files[load[0].file_index].parameters
         steps = self._steps_for(tuple(parameters.items())) if parameters else self.plan.steps
@@ -119,6 +121,25 @@ class Stage:
         outcome.counts[self.head].rejected += len(decoded.unreadable)
         positions = np.arange(decoded.batch.num_rows) if decoded.positions is None else decoded.positions
         return Records(decoded.batch, positions + first)
+
+    def _decoded_as_one(self, load: Sequence[Undecoded], outcome: Outcome) -> Records | None:
+        """None if any record is bad: only its own chunk can say where."""
+        joined = self.plan.sources[self.head].reader.joined([undecoded.chunk for undecoded in load])
+        if joined is None:
+            return None
+        try:
+            decoded = self._decode(joined.chunk)
+        except RunError:
+            return None
+        if decoded.unreadable:
+            return None
+        for (number, file_index, _), span, size in zip(load, joined.spans, joined.sizes, strict=True):
+            outcome.chunks.append(ChunkRead(number, self.head, file_index, span, decoded.unit, size))
+        firsts = np.array([undecoded.number << POSITION_BITS for undecoded in load])
+        origins = np.arange(decoded.span) + np.repeat(
+            firsts - offsets_of(np.array(joined.spans))[:-1], joined.spans
+        )
+        return Records(decoded.batch, origins if decoded.positions is None else origins[decoded.positions])
 
     @cached_property
     def _decode(self) -> Callable[[Any], Decoded]:

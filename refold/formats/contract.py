@@ -60,6 +60,14 @@ class Decoded:
     size: int = 0  # how many of the file's bytes the chunk took, for progress
 
 
+class Joined(NamedTuple):
+    """One chunk with the records of several, and the `span` and `size` that each of those would have."""
+
+    chunk: Any
+    spans: list[int]
+    sizes: list[int]
+
+
 class Reader(ABC, Generic[Chunk]):
     """The files of one source. It can be pickled. Damage to a file is a `RunError` that names the file."""
 
@@ -77,6 +85,10 @@ class Reader(ABC, Generic[Chunk]):
     @abstractmethod
     def chunks(self, split: Split, small: bool = False) -> Iterator[Chunk]:
         """The split in order, a few megabytes at a time, or a few records' worth if `small` (a preview)."""
+
+    def joined(self, chunks: Sequence[Chunk]) -> Joined | None:
+        """Spares small files the fixed cost of decoding. Its errors need not name the right place."""
+        return None
 
     @abstractmethod
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:

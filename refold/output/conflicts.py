@@ -2,11 +2,12 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from refold.errors import Mistake, PipelineError
 from refold.output.destination import Destination
 from refold.output.outputs import is_device
-from refold.storage.location import File, path_below
+from refold.storage.location import File, Location, path_below
 from refold.storage.staging import is_part, is_partition, is_staging, part_name
 
 _OTHER_PATH = "write to another path"
@@ -15,7 +16,7 @@ _OTHER_PATH = "write to another path"
 def check_destinations(destinations: Sequence[Destination], inputs: Sequence[File]) -> None:
     """Raises `PipelineError`; the `at` of each mistake is the destination's index. Writes nothing."""
     mistakes, earlier = [], list[tuple[Destination, str]]()
-    input_names = {name: file for file in inputs for name in _names(file)}
+    input_names = _by_name(inputs)
     for index, destination in enumerate(destinations):
         if is_device(destination.location):
             continue
@@ -50,10 +51,14 @@ def _conflicts(
             yield f"collides with the output {other.location}"
 
 
-def _names(file: File) -> set[str]:
+def _by_name(inputs: Sequence[File]) -> dict[str, File]:
     """An input may be a link: neither the link nor what it leads to may be replaced."""
-    location = file.location
-    return {location.canonical(), posixpath.join(location.parent.canonical(), location.name)}
+    folder_name = cache(Location.canonical)
+    return {
+        name: file
+        for file in inputs
+        for name in (file.canonical, posixpath.join(folder_name(file.location.parent), file.location.name))
+    }
 
 
 def _example_part(destination: Destination) -> str:

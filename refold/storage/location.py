@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from refold.errors import RunError
@@ -72,6 +73,10 @@ class File:
     label: str | None = None  # how messages name it, if not by its location
     parameters: Mapping[str, Any] = field(default_factory=dict)  # the values that its path matched
     found_by: "PathPattern | None" = field(default=None, compare=False, repr=False)  # its glob or folder
+
+    @cached_property
+    def canonical(self) -> str:
+        return self.location.canonical()
 
     def open(self, start: int = 0) -> BinaryIO:
         return self.location.connector.read(self.location.path, start)

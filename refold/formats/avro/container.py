@@ -175,11 +175,13 @@ def _parse_header(data: memoryview) -> tuple[Header, int]:
 def read_chunks(split: Split, size: int, most_records: Callable[[Header], int]) -> Iterator[Chunk]:
     """The blocks that start in the split, in chunks that expand to about `size` bytes."""
     with _opened(split.file) as window:
+        step = min(size, _LARGEST_READ, max(split.file.size + 1, _HEADER_READ))
+        window.step = _HEADER_READ if split.start else step
         header, position = _header(window, split.file)
         chunk = Chunk(split.file, header, (0, 0))
         if split.start > position:
             chunk.before, position = None, window.seek_past(header.sync, split.start - SYNC_SIZE)
-        window.step = min(size, _LARGEST_READ, max(split.file.size, _HEADER_READ))
+        window.step = step
         end, records, counted = split.end, most_records(header), split.start
         while True:
             try:
@@ -206,6 +208,8 @@ def _fill(chunk: Chunk, window: _Window, position: int, end: int | None, room: i
     _, codec, sync = chunk.header
     while room > 0 and records > 0 and (end is None or window.start + position < end):
         data, offset = window.data, window.start
+        if window.at_end and position == len(data):
+            break
         last = len(data) if end is None else end - offset - 1
         del chunk.starts[len(chunk.counts) :]
         chunk.starts.append(offset + position)  # for an error to name
@@ -213,10 +217,8 @@ def _fill(chunk: Chunk, window: _Window, position: int, end: int | None, room: i
         if frames is None and not window.at_end:
             position = window.require(position, len(data) - position + 1)
             continue
-        if frames is None and position < len(data):
-            raise chunk.error(len(chunk.counts), "is truncated: the file ends inside it")
         if frames is None:
-            break
+            raise chunk.error(len(chunk.counts), "is truncated: the file ends inside it")
         for count, first, stop, size, checksum, position in frames:
             block = data[first:stop]
             content = (block, size, checksum) if codec == "snappy" else codecs.content(codec, block)

@@ -11,7 +11,7 @@ from refold.formats.avro import container, structure
 from refold.formats.avro.container import Chunk, Header
 from refold.formats.avro.decoder import Decoder, Trails, blocks_of, file_schema
 from refold.formats.avro.layout import layout
-from refold.formats.contract import Decoded, Inferred, InputFormat, Reader, Split
+from refold.formats.contract import Decoded, Inferred, InputFormat, Joined, Reader, Split
 from refold.storage.location import File
 
 _CHUNK_BYTES = 8 << 20
@@ -75,6 +75,18 @@ class AvroReader(Reader[Chunk]):
             return _CHUNK_VALUES // self.widths[header.schema]
 
         return container.read_chunks(split, _SMALL_CHUNK_BYTES if small else _CHUNK_BYTES, most_records)
+
+    def joined(self, chunks: Sequence[Chunk]) -> Joined | None:
+        whole = Chunk(chunks[0].file, chunks[0].header, None)
+        for chunk in chunks:
+            if (chunk.header.schema, chunk.header.codec) != (whole.header.schema, whole.header.codec):
+                return None
+            whole.starts += chunk.starts[: len(chunk.counts)]
+            whole.counts += chunk.counts
+            whole.contents += chunk.contents
+        if sum(size for _, size, _ in whole.contents) > _CHUNK_BYTES:
+            return None
+        return Joined(whole, [sum(chunk.counts) for chunk in chunks], [chunk.size for chunk in chunks])
 
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:
         return Decoder(inferred, needs, fast)

@@ -22,7 +22,7 @@ from refold.storage.location import File
 _TOP_BYTES = 1 << 14
 _PADDING = 128  # lets the kernels load whole blocks
 _FEED = ord("\n")
-_patience = Patience(3 << 20, least_at_once=32 << 10)
+_patience = Patience(4 << 20, least_at_once=32 << 10)
 
 
 class Piece(NamedTuple):

@@ -1,13 +1,15 @@
 """Cutting a file with one record on each line, and telling such a file from others."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
-from refold.formats.json.window import NEWLINE, Chunk, Offsets, Window
+from refold.formats.contract import Joined
+from refold.formats.json.window import NEWLINE, PADDING, Chunk, Offsets, Window
 
 _HEAD_BYTES = 64 << 10
 _LONGEST_FIRST_LINE = 4 << 20
@@ -47,6 +49,18 @@ def cut_lines(window: Window, limit: int | None = None) -> Iterator[Lines]:
             return
         else:
             window.refill()
+
+
+def join_lines(chunks: Sequence[Lines]) -> Joined:
+    texts = [
+        chunk.text[chunk.start : chunk.end - int(chunk.text[chunk.end - 1] == NEWLINE)] for chunk in chunks
+    ]
+    end = sum(map(len, texts)) + len(texts)
+    whole = np.frombuffer(pa.allocate_buffer(end + PADDING), np.uint8)
+    newline, padding = np.full(1, NEWLINE, np.uint8), np.zeros(PADDING, np.uint8)
+    np.concatenate([*(part for text in texts for part in (text, newline)), padding], out=whole)
+    spans = [int(np.count_nonzero(text == NEWLINE)) + 1 for text in texts]
+    return Joined(Lines(whole, 0, 0, end), spans, [chunk.size for chunk in chunks])
 
 
 def skip_line(window: Window) -> None:

@@ -10,11 +10,11 @@ from pydantic import Field, field_validator
 from avpath.avro_schema import is_recursive
 from avpath.needs import Needs
 from refold.errors import RunError
-from refold.formats.contract import Decoded, Inferred, Reader, Split
+from refold.formats.contract import Decoded, Inferred, Joined, Reader, Split
 from refold.formats.json.decoding import Decoder
 from refold.formats.json.documents import Documents
 from refold.formats.json.inference import Chunks, Survey
-from refold.formats.json.lines import cut_lines, holds_lines, skip_line
+from refold.formats.json.lines import Lines, cut_lines, holds_lines, join_lines, skip_line
 from refold.formats.json.parsing import NOT_UTF8
 from refold.formats.json.window import Chunk, Window
 from refold.formats.text import TextInput
@@ -110,6 +110,11 @@ class JsonReader(Reader[Chunk]):
                 yield from cut_lines(window)
             else:
                 yield from Documents(window, self.path).chunks()
+
+    def joined(self, chunks: Sequence[Chunk]) -> Joined | None:
+        lines = [chunk for chunk in chunks if isinstance(chunk, Lines)]
+        is_small = sum(chunk.end - chunk.start for chunk in lines) <= self.chunk_bytes
+        return join_lines(lines) if is_small and len(lines) == len(chunks) else None
 
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Chunk], Decoded]:
         return Decoder(inferred, needs, self.declared is not None, fast)
