@@ -1,5 +1,6 @@
 """A parallel map that keeps the order and holds few results at a time."""
 
+import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable
@@ -7,6 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_order(tasks: Iterable[Callable[[], Result]], threads: int) -> Generator[Result, None, None]:

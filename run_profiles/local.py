@@ -1,7 +1,6 @@
 """The local engine: threads in this process."""
 
 import itertools
-import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from refold.execution.outcome import Outcome
 from refold.execution.run import Run
 from refold.execution.stage import Stage, blamed_on
 from refold.formats.contract import Split
-from refold.parallel import in_order
+from refold.parallel import in_order, usable_cores
 from refold.plugins.engine import Engine
 from refold.plugins.processor import WholeStep, Workspace
 from refold.relational.spool import RecordSpool
@@ -35,9 +34,8 @@ class LocalEngine(Engine):
     spill_folder: Path | None = Field(default=None, description="By default, the temporary folder.")
 
     def execute(self, run: Run) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         with ExitStack() as cleanup:
-            execution = _Execution(run, self.threads or min(cores, _MOST_DEFAULT_THREADS))
+            execution = _Execution(run, self.threads or min(usable_cores(), _MOST_DEFAULT_THREADS))
             if execution.whole_steps:
                 folder = tempfile.TemporaryDirectory(prefix="refold-", dir=self.spill_folder)
                 execution.make_spools(self.memory, Path(cleanup.enter_context(folder)))

@@ -8,8 +8,8 @@ from support.pipelines import json_lines, pipeline_of
 
 
 def run(folder, glob):
-    text = f"from: '{glob}'\nsteps: [{{field_selector: {{n: long(.n)}}}}]\nto: out/a.jsonl\nrejects: out/bad.jsonl"
-    pipeline_of(text, folder).run()
+    rest = "steps: [field_selector: {n: long(.n)}]\nto: out/a.jsonl\nrejects: out/bad.jsonl"
+    pipeline_of(f"from: '{glob}'\n{rest}", folder).run()
     bad = [(row["file"][-7:], row["number"]) for row in json_lines(folder / "out/bad.jsonl")]
     return [row["n"] for row in json_lines(folder / "out/a.jsonl")], bad
 

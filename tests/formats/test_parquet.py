@@ -14,6 +14,8 @@ from avpath.type_names import parse_type
 from avpath.values import from_records, to_records
 from refold.errors import RunError
 from refold.formats.contract import Split
+from refold.formats.parquet import storage
+from refold.formats.parquet import writer as writing
 from refold.formats.parquet.reader import ParquetInput
 from refold.formats.parquet.writer import ParquetOutput
 from refold.schemas.conforming import conformer
@@ -52,6 +54,24 @@ def test_every_type_comes_back_whole_or_pruned(tmp_path, seed):
     for needs in [NOTHING, *(frozenset({route}) for route in routes(types.root_field(batch.schema)))]:
         expected = to_records(conformer(batch.schema, prune(batch.schema, needs))(batch))
         assert read_records(source, needs) == expected + expected[3:]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_row_groups_made_apart_join_to_the_file_that_one_writer_makes(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(writing, "_GROUP_ROWS", 1)
+    batches = [batch := random_batch(random.Random(seed)), *(batch[row:] for row in range(len(batch)))] * 2
+    settings, real = [], pq.ParquetWriter
+    monkeypatch.setattr(
+        pq, "ParquetWriter", lambda *args, **given: settings.append(given) or real(*args, **given)
+    )
+    joined = write(tmp_path / "joined", *batches)
+    bound = ParquetOutput().bind(batch.schema)
+    with real(tmp_path / "whole", bound.stored, **settings[-1]) as whole:
+        for each in batches:
+            whole.write_batch(bound.encode(each, fast=False))
+        whole.add_key_value_metadata(storage.details_entry(bound.stored))
+    assert pq.ParquetFile(joined).num_row_groups == len(batches) > 2
+    assert joined.read_bytes() == (tmp_path / "whole").read_bytes()
 
 
 def test_other_tools_read_unions_and_empty_records(tmp_path):

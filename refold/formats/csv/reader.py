@@ -1,6 +1,5 @@
 """CSV and TSV input."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -18,7 +17,7 @@ from refold.formats.csv.numbers import Profile, profile
 from refold.formats.csv.options import CsvOptions
 from refold.formats.text import TextStream
 from refold.limits import MAX_FIELDS
-from refold.parallel import in_order
+from refold.parallel import in_order, usable_cores
 from refold.schemas.nesting import rows_where
 from refold.storage.location import File
 
@@ -141,7 +140,7 @@ class CsvReader(Reader[Chunk]):
                 above, line = 0, None if line is None else line + piece.lines
 
     def _surveys(self, chunks: Iterator[Chunk]) -> Iterator[dict[str, _Column]]:
-        return in_order((partial(self._survey, chunk) for chunk in chunks), min(os.cpu_count() or 1, 8))
+        return in_order((partial(self._survey, chunk) for chunk in chunks), min(usable_cores(), 8))
 
     def _survey(self, chunk: Chunk) -> dict[str, _Column]:
         layout = chunk.layout

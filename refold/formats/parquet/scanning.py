@@ -11,17 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from refold.errors import RunError
+from refold.formats.parquet.footers import MAGIC, SCHEMA_DEPTH
 from refold.formats.parquet.leaves import leaf_arrays
 from refold.formats.parquet.storage import detailed_schema
-from refold.limits import MAX_NESTING
 from refold.storage.location import File
 
 Int96Unit = Literal["us", "ns"]
 
-_MAGIC = b"PAR1"
 _READ_BUFFER_BYTES = 16 << 20  # shared by the columns that are read
-# Each level of arrays or maps takes two levels of Parquet's schema, and a union around it a third.
-_SCHEMA_DEPTH = 3 * MAX_NESTING + 3
 
 
 class ParquetSource:
@@ -144,16 +141,16 @@ def _open(
         pre_buffer=False,
         coerce_int96_timestamp_unit=unit,
         page_checksum_verification=True,
-        schema_depth_limit=_SCHEMA_DEPTH,
+        schema_depth_limit=SCHEMA_DEPTH,
     )
 
 
 def _check_magic(file: File, stream: BinaryIO) -> None:
     stream.seek(0)
-    if not _MAGIC.startswith(stream.read(len(_MAGIC))):
+    if not MAGIC.startswith(stream.read(len(MAGIC))):
         raise RunError(f"{file}: this is not a Parquet file; set `format` if its ending misleads")
-    stream.seek(max(file.size - len(_MAGIC), len(_MAGIC)))
-    if stream.read() != _MAGIC:
+    stream.seek(max(file.size - len(MAGIC), len(MAGIC)))
+    if stream.read() != MAGIC:
         raise RunError(f"{file}: the file is truncated: its Parquet footer is missing")
 
 

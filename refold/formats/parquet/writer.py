@@ -1,6 +1,9 @@
-"""Parquet output. A row group is encoded on a thread of its own while the next one fills."""
+"""Parquet output. pyarrow writes a file on one thread, so each row group is made as a file of its own.
 
-import io
+Their pages are then laid end to end, and their footers joined.
+"""
+
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import BinaryIO, ClassVar, Literal
@@ -14,8 +17,10 @@ from avpath.needs import EVERYTHING
 from refold.errors import RunError
 from refold.formats.contract import FileWriter, OutputFormat, Split, Writer
 from refold.formats.parquet import storage
+from refold.formats.parquet.footers import MAGIC, moved_footer, pages_of
 from refold.formats.parquet.leaves import leaf_arrays
 from refold.formats.parquet.reader import ParquetInput
+from refold.parallel import usable_cores
 from refold.schemas.conforming import conformer
 from refold.schemas.evolution import merge_schemas
 from refold.storage.location import File
@@ -26,7 +31,7 @@ _GROUP_ROWS = 120_000
 _GROUP_BYTES = 32 << 20
 _MOST_BATCHES = 256  # tiny batches cost far more memory than their buffers show, so they are joined
 _SAMPLE_VALUES = 4096
-_PIPE_BYTES = 1 << 20
+_MOST_THREADS = min(usable_cores(), 8)
 
 
 class ParquetOutput(OutputFormat):
@@ -62,12 +67,13 @@ class _RowGroups(FileWriter[pa.RecordBatch]):
         self.codec = codec
         self.batches: list[pa.RecordBatch] = []
         self.rows = self.size = 0
-        self.encoded = _Pieces()
-        # Buffered, because each write into Python waits for the interpreter's lock.
-        self.pipe = pa.output_stream(self.encoded, buffer_size=_PIPE_BYTES)
-        self.parquet: pq.ParquetWriter | None = None
-        self.thread = ThreadPoolExecutor(1, "refold-parquet")
-        self.encoding: Future[None] | None = None
+        self.paths = list(_leaf_paths(types.root_field(stored), ()))
+        self.dictionaries: list[str] | None = None
+        self.threads = ThreadPoolExecutor(_MOST_THREADS, "refold-parquet")
+        self.encoding: deque[Future[pa.Buffer]] = deque()
+        self.footer = moved_footer(self._as_file([]), 0)
+        self.pages_size = 0
+        stream.write(MAGIC)
 
     def write(self, piece: pa.RecordBatch) -> None:
         if not len(piece):
@@ -76,66 +82,56 @@ class _RowGroups(FileWriter[pa.RecordBatch]):
         self.rows += len(piece)
         self.size += piece.nbytes
         if self.rows >= _GROUP_ROWS or self.size >= _GROUP_BYTES:
-            self._drain()
-            self.encoding = self.thread.submit(self._encode, self.batches)
-            self.batches, self.rows, self.size = [], 0, 0
+            self._end_group()
         elif len(self.batches) >= _MOST_BATCHES:
             self.batches = [pa.concat_batches(self.batches)]
 
     def finish(self) -> None:
-        self._drain()
-        self.thread.shutdown()
-        self._encode(self.batches, last=True)
-        self._drain()
+        if self.batches:
+            self._end_group()
+        while self.encoding:
+            self._append(self.encoding.popleft().result())
+        self.threads.shutdown()
+        ending = pa.BufferOutputStream()
+        self.footer.write_metadata_file(ending)
+        self.stream.write(ending.getvalue()[len(MAGIC) :])
 
-    def _drain(self) -> None:
-        if self.encoding:
-            self.encoding.result()
-        for piece in self.encoded.take():
-            self.stream.write(piece)
+    def _end_group(self) -> None:
+        if self.dictionaries is None:
+            leaves = leaf_arrays(max(self.batches, key=len)[:_SAMPLE_VALUES].to_struct_array())
+            pairs = zip(self.paths, leaves, strict=False)
+            self.dictionaries = [path for (path, _), leaf in pairs if _repeats(leaf)]
+        while self.encoding and (self.encoding[0].done() or len(self.encoding) >= _MOST_THREADS):
+            self._append(self.encoding.popleft().result())
+        self.encoding.append(self.threads.submit(self._as_file, self.batches))
+        self.batches, self.rows, self.size = [], 0, 0
 
-    def _encode(self, batches: list[pa.RecordBatch], last: bool = False) -> None:
+    def _append(self, file: pa.Buffer) -> None:
+        self.footer.append_row_groups(moved_footer(file, self.pages_size))
+        self.stream.write(pages := pages_of(file))
+        self.pages_size += len(pages)
+
+    def _as_file(self, batches: list[pa.RecordBatch]) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
         try:
-            self.parquet = self.parquet or self._open(batches)
-            if batches:
-                self.parquet.write_table(pa.Table.from_batches(batches, self.stored))
+            with pq.ParquetWriter(
+                sink,
+                self.stored,
+                compression=self.codec,
+                use_dictionary=self.dictionaries or False,
+                # Query engines skip row groups only by values that stand outside arrays and maps.
+                write_statistics=[path for path, repeated in self.paths if not repeated],
+                data_page_version="1.0",  # which every reader knows
+                write_batch_size=8192,
+                store_schema=False,
+            ) as parquet:
+                if batches:
+                    parquet.write_table(pa.Table.from_batches(batches, self.stored))
+                else:
+                    parquet.add_key_value_metadata(storage.details_entry(self.stored))
         except pa.ArrowException as error:
             raise RunError(f"the records cannot be written as Parquet: {error}") from error
-        if last:
-            self.parquet.add_key_value_metadata(storage.details_entry(self.stored))
-            self.parquet.close()
-            self.pipe.close()
-
-    def _open(self, sample: list[pa.RecordBatch]) -> pq.ParquetWriter:
-        paths = list(_leaf_paths(types.root_field(self.stored), ()))
-        leaves = leaf_arrays(max(sample, key=len)[:_SAMPLE_VALUES].to_struct_array()) if sample else ()
-        return pq.ParquetWriter(
-            self.pipe,
-            self.stored,
-            compression=self.codec,
-            use_dictionary=[path for (path, _), leaf in zip(paths, leaves, strict=False) if _repeats(leaf)],
-            # Query engines skip row groups only by values that stand outside arrays and maps.
-            write_statistics=[path for path, repeated in paths if not repeated],
-            data_page_version="1.0",  # which every reader knows
-            write_batch_size=8192,
-            store_schema=False,
-        )
-
-
-class _Pieces(io.RawIOBase):
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: "bytes | pa.Buffer") -> int:
-        self.pieces.append(bytes(data))
-        return len(data)
-
-    def take(self) -> list[bytes]:
-        taken, self.pieces = self.pieces, []
-        return taken
+        return sink.getvalue()
 
 
 class _Appender(FileWriter[pa.RecordBatch]):
