@@ -1,17 +1,17 @@
 """Where records go and how they are laid out there."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import pyarrow as pa
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from avpath.errors import BadValuesError, did_you_mean
 from avpath.types import describe
 from refold.errors import Mistake, PipelineError
 from refold.formats.contract import OutputFormat
 from refold.formats.endings import format_of
-from refold.plugins.component import Component
+from refold.plugins.component import Component, one_or_list
 from refold.storage.location import WEB_SCHEMES, Location
 
 
@@ -24,17 +24,12 @@ class Layout(Component):
     single_file: bool | None = Field(
         default=None, description="One file, not a folder of parts. By default, if the path ends like a file."
     )
-    partition_by: list[str] = Field(
+    partition_by: Annotated[list[str], BeforeValidator(one_or_list)] = Field(
         default_factory=list, description="Top-level fields whose values name `field=value` folders."
     )
     max_records_per_file: PositiveInt | None = Field(
         default=None, description="Start another part after this many records."
     )
-
-    @field_validator("partition_by", mode="before")
-    @classmethod
-    def _one_or_a_list(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
 
 
 class Part(NamedTuple):

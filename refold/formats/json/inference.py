@@ -1,9 +1,8 @@
 """The schema of JSON files, from their first records or from all of them."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +15,7 @@ from refold.formats.contract import Unreadable
 from refold.formats.json.decoding import Spans, parse_records
 from refold.formats.json.shapes import Shape, ShapeError
 from refold.formats.json.window import Chunk, Offsets
+from refold.parallel import in_order, usable_cores
 from refold.storage.location import File
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ Chunks = Iterator[tuple[File, Chunk]]
 SAMPLE_BYTES = 512 << 10
 LIBRARY_BYTES = 8 << 20  # up to here, the library is done before the fast lane would have started
 _RECORDS_AT_ONCE = 500
-_THREADS = min(os.cpu_count() or 1, 4)
+_MOST_THREADS = 8
 
 
 class Survey:
@@ -61,19 +61,15 @@ class Survey:
     def _confirm(self, chunks: Chunks) -> None:
         """Let the kernel pass the records that fit, on several threads, and learn only from the others."""
         checker = self._checker()
-        waiting: deque[tuple[File, Chunk, Future[tuple[Spans, Offsets]]]] = deque()
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for file, chunk in chunks:
-                waiting.append((file, chunk, pool.submit(_check, checker, chunk)))
-                if len(waiting) > _THREADS:
-                    checker = self._settle(checker, *waiting.popleft())
-            while waiting:
-                checker = self._settle(checker, *waiting.popleft())
+        # Each check takes the checker that is the latest when its chunk is read.
+        checks = (partial(_check, checker, file, chunk) for file, chunk in chunks)
+        with closing(in_order(checks, min(usable_cores(), _MOST_THREADS))) as results:
+            for result in results:
+                checker = self._settle(checker, *result)
 
     def _settle(
-        self, checker: "FastReader", file: File, chunk: Chunk, checked: Future[tuple[Spans, Offsets]]
+        self, checker: "FastReader", file: File, chunk: Chunk, spans: Spans, positions: Offsets
     ) -> "FastReader":
-        spans, positions = checked.result()
         step = _RECORDS_AT_ONCE
         # The schema may have grown since the check, so that most of these records fit by now.
         while len(
@@ -113,6 +109,6 @@ class Survey:
             raise RunError(f"{file}: {error}") from None
 
 
-def _check(checker: "FastReader", chunk: Chunk) -> tuple[Spans, Offsets]:
+def _check(checker: "FastReader", file: File, chunk: Chunk) -> tuple[File, Chunk, Spans, Offsets]:
     spans = checker.spans(chunk)
-    return spans, checker.declined(chunk, spans)
+    return file, chunk, spans, checker.declined(chunk, spans)
