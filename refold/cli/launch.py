@@ -19,6 +19,8 @@ def launch(app: typer.Typer, name: str) -> None:
     debug = len(arguments) < len(sys.argv) - 1
     # Nothing here does linear algebra, and numpy's idle threads would spin on the cores that decode.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.platform == "linux" and os.uname().machine == "x86_64":  # where Arrow is built with it
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")  # peaks a quarter below the default
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
     _spare_the_collector()
     try:
