@@ -21,6 +21,7 @@ _SYNC = b"refold benchmark"
 
 def input_path(shape: str, ending: str, records: int, files: int = 1) -> Path:
     """A file, or for several `files` a glob."""
+    shape = shape.split()[0]
     path = WORK / f"{shape}-{records}{f'-in-{files}' if files > 1 else ''}.{ending}"
     if not path.exists():
         WORK.mkdir(exist_ok=True)

@@ -16,14 +16,12 @@ def show(title: str, command: list[object], rounds: int = 3) -> None:
     print_row(title, result.error or f"{result.seconds:.2f}", f"{result.peak_megabytes:.0f}")
 
 
-def first_run(source: str, target: str) -> None:
-    command = refold_command(
-        "customers", make_input(Job("customers", source, target, 100_000)), WORK / f"out.{target}"
-    )
+def first_run(shape: str, ending: str) -> None:
+    command = refold_command(shape, make_input(Job(shape, ending, ending, 1_000_000)), WORK / f"out.{ending}")
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (measure(["env", f"NUMBA_CACHE_DIR={cache}", *command]) for _ in range(2))
     print_row(
-        f"compiling, once, {source} → {target}",
+        f"compiling, once, {ending} → {ending}",
         f"+{cold.seconds - warm.seconds:.1f}",
         f"{cold.peak_megabytes:.0f}",
     )
@@ -46,8 +44,8 @@ def main() -> None:
         where = f'.location.country {sign} "Côte d\'Ivoire"'
         command = [REFOLD, "select", large, "id=.id", "--where", where, "--to", WORK / "out.parquet"]
         show(f"a filter with `{sign}` on text that is not ASCII, 4 million records", command)
-    for ending in ("avro", "jsonl"):
-        first_run(ending, ending)
+    for shape, ending in (("customers", "avro"), ("customers", "jsonl"), ("orders", "csv")):
+        first_run(shape, ending)
     if hdfs:
         measure([REFOLD, "convert", large, f"{hdfs}/in.avro"])
         show(

@@ -40,11 +40,12 @@ SUITES = {
     "shapes": [
         *(Job(shape, *direction) for shape in ("wide", "deep") for direction in DIRECTIONS),
         *(Job("maps", *direction) for direction in DIRECTIONS[:2]),
+        *(Job("maps as text", *direction) for direction in DIRECTIONS[2:]),
     ],
     "sizes": [
         *(
             Job("customers", *way, records)
-            for records in (1000, 100_000)
+            for records in (1000, 100_000, 1_000_000)
             for way in (DIRECTIONS[2], DIRECTIONS[1])
         ),
         *(Job("customers", source, "parquet", 1_000_000, files=2000) for source in ("avro", "jsonl")),

@@ -16,6 +16,7 @@ DUCKDB = {
     **FLAT_SQL,
     "deep": f"id, {DEEP}.label AS label, [i.k FOR i IN {DEEP}.next.next.items IF i.v > 0.5] AS keys",
     "maps": "id, value, counts['total'] AS total",
+    "maps as text": "id, value ->> '$' AS value, counts['total'] AS total",
 }
 CLICKHOUSE = {
     "customers": """id AS identifier, if(empty(location), NULL, location[1].country) AS country,
@@ -25,6 +26,8 @@ CLICKHOUSE = {
     "deep": f"""id, {DEEP}.label AS deep_label,
         arrayMap(i -> i.k, arrayFilter(i -> i.v > 0.5, {DEEP}.next.next.items)) AS keys""",
     "maps": "id, value, if(mapContains(counts, 'total'), counts['total'], NULL) AS total",
+    "maps as text": """id, CAST(value AS Nullable(String)) AS text,
+        if(mapContains(counts, 'total'), counts['total'], NULL) AS total""",
 }
 
 
@@ -69,7 +72,7 @@ def polars_columns(shape: str) -> dict[str, Any]:
         items = deep["next"].struct["next"].struct["items"]
         keys = items.list.filter(element["v"] > 0.5).list.eval(element["k"])
         return {"id": pl.col("id"), "label": deep["label"], "keys": keys}
-    if shape == "maps":
+    if shape.startswith("maps"):
         return {"id": pl.col("id"), "value": pl.col("value"), "total": pl.col("counts").struct["total"]}
     return {name: pl.col(column) for name, column in FLAT[shape].items()}
 

@@ -1,7 +1,7 @@
 """The shapes of record that are timed: made-up data, its Avro schema, and the selector that is applied."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
@@ -196,3 +196,7 @@ SHAPES = {
         records=4_000_000,
     ),
 }
+# Parquet has no unions, and each program stands in for them differently. A name's first word is its input.
+SHAPES["maps as text"] = replace(
+    SHAPES["maps"], selector={**SHAPES["maps"].selector, "value": "string(.value)"}
+)

@@ -1,0 +1,31 @@
+"""The benchmarks' data, untidy JSON included, must not fall back to the libraries."""
+
+import importlib
+import json
+
+import pytest
+
+from avpath.kernels import Patience
+from refold.execution import job
+from refold.formats.avro.library_lane import LibraryLane
+from refold.formats.csv import cells, cutting
+from refold.formats.json.decoding import Decoder
+from support.files import ROOT
+from support.pipelines import pipeline_of
+
+NESTED = [(shape, ending) for shape in ("customers", "wide", "deep", "maps") for ending in ("avro", "jsonl")]
+
+
+@pytest.mark.parametrize(("shape", "ending"), [*NESTED, ("wide", "csv"), ("orders", "csv")])
+def test_every_record_takes_the_fast_lane(shape, ending, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    inputs = importlib.import_module("inputs")
+    monkeypatch.setattr(inputs, "WORK", tmp_path)
+    count = 300 if shape == "wide" else 5000
+    source, selector = inputs.input_path(shape, ending, count), inputs.SHAPES[shape].selector
+    monkeypatch.setattr(job, "_FAST_LANE_BYTES", 0)
+    monkeypatch.setattr(cutting, "_patience", Patience(-1))
+    for owner, name in [(LibraryLane, "__init__"), (Decoder, "_by_library"), (cells, "_by_pyarrow")]:
+        monkeypatch.setattr(owner, name, None)
+    settings = {"from": str(source), "steps": [{"field_selector": selector}], "to": f"out.{ending}"}
+    assert pipeline_of(json.dumps(settings), tmp_path).run().written == count
