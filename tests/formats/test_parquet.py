@@ -58,7 +58,7 @@ def test_every_type_comes_back_whole_or_pruned(tmp_path, seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_row_groups_made_apart_join_to_the_file_that_one_writer_makes(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(writing, "_GROUP_ROWS", 1)
+    monkeypatch.setattr(writing, "_GROUP_BYTES", 0)
     batches = [batch := random_batch(random.Random(seed)), *(batch[row:] for row in range(len(batch)))] * 2
     settings, real = [], pq.ParquetWriter
     monkeypatch.setattr(
@@ -72,6 +72,13 @@ def test_row_groups_made_apart_join_to_the_file_that_one_writer_makes(tmp_path, 
         whole.add_key_value_metadata(storage.details_entry(bound.stored))
     assert pq.ParquetFile(joined).num_row_groups == len(batches) > 2
     assert joined.read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_a_long_batch_is_cut_into_row_groups(tmp_path):
+    batch = pa.record_batch({"n": range(130_000), "tags": [[str(n)] for n in range(130_000)]})
+    file = pq.ParquetFile(write(tmp_path / "a", batch, batch))
+    assert [file.metadata.row_group(n).num_rows for n in range(3)] == [120_000, 120_000, 20_000]
+    assert file.read().to_pylist() == batch.to_pylist() * 2
 
 
 def test_other_tools_read_unions_and_empty_records(tmp_path):

@@ -76,15 +76,15 @@ class _RowGroups(FileWriter[pa.RecordBatch]):
         stream.write(MAGIC)
 
     def write(self, piece: pa.RecordBatch) -> None:
-        if not len(piece):
-            return
-        self.batches.append(piece)
-        self.rows += len(piece)
-        self.size += piece.nbytes
-        if self.rows >= _GROUP_ROWS or self.size >= _GROUP_BYTES:
-            self._end_group()
-        elif len(self.batches) >= _MOST_BATCHES:
-            self.batches = [pa.concat_batches(self.batches)]
+        while len(piece):
+            part, piece = piece[: _GROUP_ROWS - self.rows], piece[_GROUP_ROWS - self.rows :]
+            self.batches.append(part)
+            self.rows += len(part)
+            self.size += part.nbytes
+            if self.rows == _GROUP_ROWS or self.size >= _GROUP_BYTES:
+                self._end_group()
+            elif len(self.batches) >= _MOST_BATCHES:
+                self.batches = [pa.concat_batches(self.batches)]
 
     def finish(self) -> None:
         if self.batches:
