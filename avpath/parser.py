@@ -12,6 +12,7 @@ import lark
 
 from avpath import syntax_errors, tree
 from avpath.errors import PathSyntaxError
+from avpath.user_folders import user_folder
 
 MAX_LENGTH = 20_000
 MAX_NESTING = 100
@@ -74,10 +75,10 @@ def _parser() -> lark.Lark:
 def _cache_file() -> str | bool:
     """Where lark keeps its tables. They are a pickle, so the folder must be this user's alone."""
     try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "avpath"
+        folder = user_folder("XDG_CACHE_HOME", ".cache") / "avpath"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.lstat()
-    except (OSError, RuntimeError):
+    except OSError:
         return False
     is_private = os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
     return is_private and str(folder / "grammar.pickle")

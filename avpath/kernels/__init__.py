@@ -4,6 +4,8 @@ A kernel takes numpy arrays and integers, and gives an integer or nothing. It ca
 passes in every array. The functions that it calls are compiled into it.
 """
 
+import logging  # noqa: F401  # so that a fork takes its lock, which numba needs, only after ours
+import os
 from collections.abc import Callable
 from functools import wraps
 from threading import Lock
@@ -17,6 +19,10 @@ Kind = tuple[np.dtype[Any], int, bool, bool] | None
 
 SUBROUTINES: set[Callable[..., object]] = set()
 _loading = Lock()
+# A child would inherit this lock and the compiler's held, with no thread to release them.
+os.register_at_fork(
+    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+)
 
 
 def kernel(function: Function) -> Function:
@@ -26,9 +32,9 @@ def kernel(function: Function) -> Function:
     def call(*arguments: Any) -> int:
         kinds = tuple(map(_kind, arguments))
         if kinds not in loaded:
-            from avpath.kernels.loading import load
-
             with _loading:
+                from avpath.kernels.loading import load
+
                 loaded[kinds] = loaded.get(kinds) or load(function, kinds)
         return loaded[kinds](*arguments)
 

@@ -1,7 +1,6 @@
 """From a kernel's Python to machine code. Only this module and `emitting` import numba."""
 
 import re
-import sys
 from collections.abc import Callable
 from functools import cache
 from types import FunctionType
@@ -26,7 +25,6 @@ _OUTSIDE_CALL = re.compile(r"^declare .*?@(?!llvm\.)([\w.]+)", re.MULTILINE)
 
 def machine_code(function: Callable[..., object], kinds: tuple[Kind, ...]) -> tuple[bytes, bytes]:
     """The function's symbol, and an object file that defines it."""
-    _explain_the_wait()
     signature = tuple(map(_numba_type, kinds))
     dispatcher = CPUDispatcher(_with_compiled_helpers(function), targetoptions=_OPTIONS)
     dispatcher.compile(signature)
@@ -35,11 +33,6 @@ def machine_code(function: Callable[..., object], kinds: tuple[Kind, ...]) -> tu
         raise TypeError(f"{function.__name__} calls {outside[0]}, which a process without numba may lack")
     _, _, (code, _) = compiled.library.serialize_using_object_code()
     return compiled.fndesc.mangled_name.encode(), code
-
-
-@cache
-def _explain_the_wait() -> None:
-    print("refold: compiling for this machine, which takes a few seconds once", file=sys.stderr)
 
 
 def _numba_type(kind: Kind) -> types.Type:

@@ -7,6 +7,7 @@ import ctypes
 import hashlib
 import operator
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -19,6 +20,7 @@ import numpy as np
 from llvmlite import binding as llvm
 
 from avpath.kernels import SUBROUTINES, Kind
+from avpath.user_folders import user_folder
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
@@ -32,6 +34,7 @@ def load(function: Callable[..., object], kinds: tuple[Kind, ...]) -> Callable[.
     stamp = _fingerprint(function) + _toolchain()
     compiled = next(filter(None, (_read(path, stamp) for path in paths)), None)
     if compiled is None:
+        _tell("compiling for this machine, which takes a few seconds, once for each format")
         from avpath.kernels.compiling import machine_code
 
         compiled = b"\0".join(machine_code(function, kinds))
@@ -71,8 +74,7 @@ def _cache_folders(source: Path) -> list[Path]:
     """Beside the source or, in a read-only install, among the user's caches."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen)]
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [source.with_name("__pycache__"), Path(caches, "refold")]
+    return [source.with_name("__pycache__"), user_folder("XDG_CACHE_HOME", ".cache") / "refold"]
 
 
 def _read(path: Path, stamp: bytes) -> bytes | None:
@@ -85,12 +87,18 @@ def _read(path: Path, stamp: bytes) -> bytes | None:
 
 
 def _keep(paths: list[Path], content: bytes) -> None:
-    """Failing everywhere costs only the next run's time, and `_read` passes over what is half written."""
+    """No rename is needed, because `_read` passes over what is half written."""
     for path in paths:
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             return
+    _tell("no folder can keep the compiled code for the next run; set NUMBA_CACHE_DIR to one")
+
+
+@cache
+def _tell(message: str) -> None:
+    print(f"refold: {message}", file=sys.stderr)
 
 
 @cache

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from avpath.user_folders import user_folder
 from refold.errors import RunError
 from refold.history.record import RunRecord, Status
 
@@ -37,7 +38,7 @@ class HistoryError(RunError):
 def state_folder() -> Path:
     if home := os.environ.get("REFOLD_HOME"):
         return Path(home).absolute()
-    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "refold"
+    return user_folder("XDG_STATE_HOME", ".local/state") / "refold"
 
 
 class History:

@@ -7,6 +7,7 @@ import pytest
 
 from avpath.kernels import kernel
 from avpath.kernels.machine import load64
+from avpath.user_folders import user_folder
 
 HELPER = """
 STEP = {step}
@@ -88,3 +89,33 @@ def test_bounds_checks_cover_wide_loads(tmp_path, monkeypatch):
     assert word(memory, 8) == 0
     with pytest.raises(IndexError):
         word(memory, 9)
+
+
+FORKING = """
+import os, sys, threading, time
+from avpath.kernels import kernel
+
+@kernel
+def twice(value):
+    return 2 * value
+
+threading.Thread(target=twice, args=[1]).start()
+while "numba.core.types" not in sys.modules:
+    time.sleep(0.001)
+if os.fork() == 0:
+    threading.Timer(20, os._exit, [1]).start()
+    os._exit(twice(21))
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_process_forked_while_a_kernel_compiles_can_use_it(tmp_path):
+    (tmp_path / "program.py").write_text(FORKING)
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.run([sys.executable, tmp_path / "program.py"], env=environment).returncode == 42
+
+
+def test_a_user_without_a_home_gets_no_folder_named_tilde(monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    assert str(user_folder("XDG_CACHE_HOME", ".cache")) == "/.cache"
