@@ -7,6 +7,7 @@ import typer
 
 from refold.cli.launch import launch
 from refold.cli.runs import runs
+from refold.plugins.pandas_probe import hide_pandas
 
 VERBS = [
     "run",
@@ -54,6 +55,7 @@ def _options(
     ] = False,
 ) -> None:
     """`launch` acts on `--debug`, wherever it stands; it is declared here for the help."""
+    hide_pandas()
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from avpath.errors import did_you_mean
 from refold.errors import mistake
+from refold.plugins.pandas_probe import reveal_pandas
 
 Kind = Literal["processors", "connectors", "engines", "brokers"]
 KINDS: tuple[Kind, ...] = ("processors", "connectors", "engines", "brokers")
@@ -23,6 +24,8 @@ def load(kind: Kind, name: str) -> Any:
     points = installed(kind)
     if name not in points:
         raise mistake(f"unknown {_NOUNS[kind]} {name!r}", hint=did_you_mean(name, points))
+    if not points[name].module.startswith("refold."):
+        reveal_pandas()
     try:
         return points[name].load()
     except ImportError as error:

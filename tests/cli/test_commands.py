@@ -32,6 +32,16 @@ def test_a_small_job_imports_nothing_heavy(arguments):
     assert not modules & {"llvmlite", "duckdb", "requests", "jsonpath_ng"}
 
 
+@pytest.mark.parametrize(("step", "is_sought"), [("filter: .id == 1", False), ("python: own.py:same", True)])
+def test_pandas_is_imported_only_for_the_user_s_own_code(tmp_path, step, is_sought):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/pandas.py").write_text("open('sought', 'w').close()\nraise ImportError")
+    (tmp_path / "own.py").write_text("def same(record):\n    return record")
+    (tmp_path / "p.yaml").write_text(f"from: {CUSTOMERS}/customers.jsonl\nsteps:\n- {step}\nto: out.parquet")
+    assert refold("run", "p.yaml", cwd=tmp_path, env={"PYTHONPATH": "site"}).returncode == 0
+    assert (tmp_path / "sought").exists() == is_sought
+
+
 def test_select_from_a_pipe_with_a_filter_and_a_parameter():
     result = refold(
         *("select", "-", "n=user.id", "same=.a == .user.id", "--where", ".a > $least", "--set", "least=1"),
