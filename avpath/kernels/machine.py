@@ -140,6 +140,14 @@ double_of: Callable[[int], float] = Operation(
 bytes_at = Operation(bytes, lambda code: code.bytes_at(code.integer(0), code.integer(1)))
 
 
+def copy_text(target: Bytes, to: int, source: Bytes, start: int, size: int) -> None:
+    """Like `copy`, but quicker for the short. Both arrays need a block of room."""
+    if size <= BLOCK:
+        copy_block(target, to, source, start)
+    else:
+        copy(target, to, source, start, size)
+
+
 def extent(buffer: Any) -> tuple[int, int]:
     """What `bytes_at` takes, for an Arrow buffer or None."""
     return (0, 0) if buffer is None else (buffer.address, buffer.size)

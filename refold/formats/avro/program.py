@@ -6,9 +6,12 @@ Operations run in order. Records need none, as their fields simply follow each o
     union:           UNION  a JUMP for each branch;  then for each branch:  PRESENT  value  JUMP
     array or map:    ENTER  member  NEXT
 
+In the table, the OPTIONAL of a text is OPTIONAL_BYTES, which does both with no branch to guess wrong.
+
 Each operation works on the current row of its node's column: that of the record, or of the innermost member.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +21,7 @@ from refold.formats.avro.layout import Node
 from refold.formats.avro.structure import WIDTHS, number_bound, weight
 
 BYTES, LONG, INT, ENUM, BOOLEAN, FIXED, OPTIONAL, UNION, PRESENT, JUMP, ENTER, NEXT, END, DECLINE = range(14)
+OPTIONAL_BYTES = 14
 _SCALARS = {"string": BYTES, "bytes": BYTES, "long": LONG, "int": INT, "enum": ENUM, "boolean": BOOLEAN}
 
 Table = NDArray[np.void]
@@ -54,6 +58,9 @@ class Program:
         self._add(END, root, -1)
         self.table: Table = np.zeros(len(self.steps), OPERATION)
         self.table["code"] = [step.code for step in self.steps]
+        for index, (step, value) in enumerate(pairwise(self.steps)):
+            if (step.code, value.code) == (OPTIONAL, BYTES) and step.node is value.node:
+                self.table["code"][index] = OPTIONAL_BYTES
         self.table["argument"] = self._arguments
         self.table["jump"][list(self._jumps)] = list(self._jumps.values())
         self.table["column"] = -1

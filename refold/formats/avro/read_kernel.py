@@ -4,12 +4,15 @@ One operation reads less than `PADDING` bytes past its start, and each begins by
 A column that is too small takes the surplus in its spare last row, so the walk always counts what it needs.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from avpath.kernels import kernel
 from avpath.kernels.machine import (
     copy,
+    copy_text,
     load8,
     load32,
     load64,
@@ -48,6 +51,25 @@ def _set_bit(arena: Memory, column: int, row: int, bit: int) -> None:
         store8(arena, column + (row >> 3), load8(arena, column + (row >> 3)) | bit << (row & 7))
 
 
+def _read_bytes(
+    operation: Any, source: Memory, position: int, end: int, arena: Memory, row: int, is_present: bool
+) -> int:
+    size = load8(source, position) & -int(is_present)
+    position += is_present
+    if size >= 0x80:
+        size, position = _unsigned(source, position - 1)
+    if size & 1 or shift_right(size, 1) > end - position:
+        return _NOWHERE
+    size = shift_right(size, 1)
+    if operation["column"] >= 0:
+        store32(arena, operation["column"] + 4 * row + 4, size)
+        cursor = operation["cursor"]
+        operation["cursor"] = cursor + size
+        if cursor + size <= operation["limit"]:
+            copy_text(arena, cursor, source, position, size)
+    return position + size
+
+
 @kernel
 def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memory, budget: int) -> bool:
     """Fills zeroed columns, with lengths in place of offsets. False unless the bytes are exactly the records.
@@ -62,23 +84,15 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
         code, column = operation["code"], operation["column"]
         step += 1
         if code == program.BYTES:
-            size = load8(source, position)
-            position += 1
-            if size >= 0x80:
-                size, position = _unsigned(source, position - 1)
-            if size & 1 or shift_right(size, 1) > end - position:
+            position = _read_bytes(operation, source, position, end, arena, row, True)
+        elif code == program.OPTIONAL_BYTES:
+            branch = load8(source, position)
+            if branch | 2 != 2:
                 break
-            size = shift_right(size, 1)
-            if column >= 0:
-                store32(arena, column + 4 * row + 4, size)
-                cursor = operation["cursor"]
-                operation["cursor"] = cursor + size
-                if cursor + size <= operation["limit"]:
-                    if size <= 32:  # a copy of constant size is two instructions
-                        copy(arena, cursor, source, position, 32)
-                    else:
-                        copy(arena, cursor, source, position, size)
-            position += size
+            is_present = branch != operation["argument"]
+            _set_bit(arena, column, row, is_present)
+            position = _read_bytes(table[np.uint64(step)], source, position + 1, end, arena, row, is_present)
+            step += 1
         elif code == program.OPTIONAL:
             branch = load8(source, position)
             position += 1

@@ -4,11 +4,23 @@ One operation writes less than `PADDING` bytes, or checks its size, and each beg
 The caller has made sure that every column has a value for each of its rows.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from avpath.kernels import kernel
-from avpath.kernels.machine import copy, leading_zeros, load8, load32, load64, shift_right, store8, store64
+from avpath.kernels.machine import (
+    copy,
+    copy_text,
+    leading_zeros,
+    load8,
+    load32,
+    load64,
+    shift_right,
+    store8,
+    store64,
+)
 from refold.formats.avro import program
 from refold.formats.avro.codecs import PADDING
 from refold.formats.avro.program import Table
@@ -39,6 +51,20 @@ def _bit(arena: Memory, column: int, row: int) -> int:
     return load8(arena, column + row >> 3) >> (column + row & 7) & 1
 
 
+def _put_bytes(
+    target: Memory, at: int, room: int, operation: Any, arena: Memory, row: int, present: int
+) -> int:
+    """The position after them, which is past `room` if they cannot be written."""
+    start = load32(arena, operation["column"] + 4 * row)
+    length = (load32(arena, operation["column"] + 4 * row + 4) - start) & -present
+    start += operation["cursor"]
+    if start < 0 or not 0 <= length <= min(operation["limit"] - start, room - at):
+        return room + 1
+    at = _put_long(target, at, length)
+    copy_text(target, at, arena, start, length)
+    return at + length - 1 + present
+
+
 @kernel
 def encode(
     table: Table, arena: Memory, rows: int, target: Memory, blocks: NDArray[np.int64], size: int, most: int
@@ -54,17 +80,12 @@ def encode(
         code, column = operation["code"], operation["column"]
         step += 1
         if code == program.BYTES:
-            start = load32(arena, column + 4 * row)
-            length = load32(arena, column + 4 * row + 4) - start
-            start += operation["cursor"]
-            if start < 0 or not 0 <= length <= min(operation["limit"] - start, room - position):
-                break
-            position = _put_long(target, position, length)
-            if length <= 32:  # a copy of constant size is two instructions
-                copy(target, position, arena, start, 32)
-            else:
-                copy(target, position, arena, start, length)
-            position += length
+            position = _put_bytes(target, position, room, operation, arena, row, 1)
+        elif code == program.OPTIONAL_BYTES:
+            present = 1 if column < 0 else _bit(arena, column, row)
+            store8(target, position, operation["argument"] ^ 2 * present)
+            position = _put_bytes(target, position + 1, room, table[np.uint64(step)], arena, row, present)
+            step += 1
         elif code == program.OPTIONAL:
             if column < 0 or _bit(arena, column, row):
                 store8(target, position, operation["argument"] ^ 2)
