@@ -19,7 +19,7 @@ from refold.storage.location import File
 
 _MAGIC = b"Obj\x01"
 _HEADER_READ = 16 << 10
-_LARGEST_READ = 2 << 20
+_LARGEST_READ = 4 << 20
 
 
 class Header(NamedTuple):

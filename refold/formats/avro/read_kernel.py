@@ -85,6 +85,10 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
         step += 1
         if code == program.BYTES:
             position = _read_bytes(operation, source, position, end, arena, row, True)
+            # Texts often come in a row, and this spares them the jump by code.
+            while position <= end and table[np.uint64(step)]["code"] == program.BYTES:
+                position = _read_bytes(table[np.uint64(step)], source, position, end, arena, row, True)
+                step += 1
         elif code == program.OPTIONAL_BYTES:
             branch = load8(source, position)
             if branch | 2 != 2:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from refold.formats.avro.fast_writing import FastEncoder
     from refold.formats.avro.library_lane import LibraryLane
 
-_BLOCK_BYTES = 256 << 10
+_BLOCK_BYTES = 1 << 20
 _BLOCK_RECORDS = 1 << 20
 _OTHER_NAMES = {
     "null": "none",
