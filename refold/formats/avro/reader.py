@@ -14,9 +14,9 @@ from refold.formats.avro.layout import layout
 from refold.formats.contract import Decoded, Inferred, InputFormat, Joined, Reader, Split
 from refold.storage.location import File
 
-_CHUNK_BYTES = 12 << 20
+_CHUNK_BYTES = 8 << 20
 _SMALL_CHUNK_BYTES = 16 << 10
-_CHUNK_VALUES = 3 << 20  # a null takes one byte in Avro, and a slot for each of its fields in Arrow
+_CHUNK_VALUES = 2 << 20  # a null takes one byte in Avro, and a slot for each of its fields in Arrow
 _SAMPLE_CHUNKS = 32
 _SKIM_FROM_BYTES = 1 << 20
 
