@@ -206,13 +206,12 @@ def chunk_of(file: File, header: Header, block: bytes) -> Chunk:
 def _fill(chunk: Chunk, window: _Window, position: int, end: int | None, room: int, records: int) -> int:
     """Add blocks to `chunk` until `room` or `records` is used up. Gives the position after them."""
     _, codec, sync = chunk.header
+    chunk.starts.append(window.start + position)  # always one ahead of the blocks, for an error to name
     while room > 0 and records > 0 and (end is None or window.start + position < end):
         data, offset = window.data, window.start
         if window.at_end and position == len(data):
             break
         last = len(data) if end is None else end - offset - 1
-        del chunk.starts[len(chunk.counts) :]
-        chunk.starts.append(offset + position)  # for an error to name
         frames = find_frames(data, position, last, sync, codec == "snappy", room, records)
         if frames is None and not window.at_end:
             position = window.require(position, len(data) - position + 1)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from avpath.kernels import kernel
 from avpath.kernels.machine import (
+    Bytes,
     copy,
     copy_text,
     load8,
@@ -25,11 +26,10 @@ from avpath.kernels.machine import (
 from refold.formats.avro import program
 from refold.formats.avro.program import Table
 
-Memory = NDArray[np.uint8]
 _NOWHERE = 1 << 62  # the position after a malformed number, which is past the end of any block
 
 
-def _unsigned(source: Memory, position: int) -> tuple[int, int]:
+def _unsigned(source: Bytes, position: int) -> tuple[int, int]:
     word = load64(source, position)
     if not word & 0x80:
         return word & 0x7F, position + 1
@@ -46,13 +46,13 @@ def _unsigned(source: Memory, position: int) -> tuple[int, int]:
     return word | (ninth & 0x7F) << 56 | tenth << 63, position + 10 if tenth < 2 else _NOWHERE
 
 
-def _set_bit(arena: Memory, column: int, row: int, bit: int) -> None:
+def _set_bit(arena: Bytes, column: int, row: int, bit: int) -> None:
     if column >= 0:
         store8(arena, column + (row >> 3), load8(arena, column + (row >> 3)) | bit << (row & 7))
 
 
 def _read_bytes(
-    operation: Any, source: Memory, position: int, end: int, arena: Memory, row: int, is_present: bool
+    operation: Any, source: Bytes, position: int, end: int, arena: Bytes, row: int, is_present: bool
 ) -> int:
     size = load8(source, position) & -int(is_present)
     position += is_present
@@ -71,7 +71,7 @@ def _read_bytes(
 
 
 @kernel
-def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memory, budget: int) -> bool:
+def decode(table: Table, source: Bytes, blocks: NDArray[np.int64], arena: Bytes, budget: int) -> bool:
     """Fills zeroed columns, with lengths in place of offsets. False unless the bytes are exactly the records.
 
     For each block, none of them empty, `blocks` has the row and the position at which it ends.
@@ -183,7 +183,7 @@ def decode(table: Table, source: Memory, blocks: NDArray[np.int64], arena: Memor
 
 
 @kernel
-def accumulate(arena: Memory, columns: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
+def accumulate(arena: Bytes, columns: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
     """Turns each column of lengths into offsets."""
     for index in range(len(columns)):
         column, offset = columns[index], 0

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from avpath.kernels import kernel
 from avpath.kernels.machine import (
+    Bytes,
     copy,
     copy_text,
     leading_zeros,
@@ -25,10 +26,8 @@ from refold.formats.avro import program
 from refold.formats.avro.codecs import PADDING
 from refold.formats.avro.program import Table
 
-Memory = NDArray[np.uint8]
 
-
-def _put_long(target: Memory, position: int, value: int) -> int:
+def _put_long(target: Bytes, position: int, value: int) -> int:
     number = value << 1 ^ value >> 63
     if not number & ~0x7F:
         store8(target, position, number)
@@ -46,13 +45,13 @@ def _put_long(target: Memory, position: int, value: int) -> int:
     return int(position + continued + 1)
 
 
-def _bit(arena: Memory, column: int, row: int) -> int:
+def _bit(arena: Bytes, column: int, row: int) -> int:
     """Columns of bits start at a bit of the arena, because arrays may be slices."""
     return load8(arena, column + row >> 3) >> (column + row & 7) & 1
 
 
 def _put_bytes(
-    target: Memory, at: int, room: int, operation: Any, arena: Memory, row: int, present: int
+    target: Bytes, at: int, room: int, operation: Any, arena: Bytes, row: int, present: int
 ) -> int:
     """The position after them, which is past `room` if they cannot be written."""
     start = load32(arena, operation["column"] + 4 * row)
@@ -67,7 +66,7 @@ def _put_bytes(
 
 @kernel
 def encode(
-    table: Table, arena: Memory, rows: int, target: Memory, blocks: NDArray[np.int64], size: int, most: int
+    table: Table, arena: Bytes, rows: int, target: Bytes, blocks: NDArray[np.int64], size: int, most: int
 ) -> int:
     """Notes in `blocks` the row and position at which each block of about `size` bytes or `most` rows ends.
 
