@@ -61,6 +61,7 @@ def both(first: Mask | None, second: Mask | None) -> Mask | None:
 
 def take(array: pa.Array, indexes: Indexes, present: Mask | None = None) -> pa.Array:
     """The values at `indexes`, and null where not `present`."""
+    # The kernel unpacks all of the validity bits, which does not pay for a few values of a long array.
     if pa.types.is_string(array.type) and len(array) <= 16 * len(indexes) and is_bulk(len(indexes)):
         from avpath.bulk import take_texts
 

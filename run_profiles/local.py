@@ -35,7 +35,7 @@ class LocalEngine(Engine):
 
     def execute(self, run: Run) -> None:
         with ExitStack() as cleanup:
-            execution = _Execution(run, self.threads or min(usable_cores(), _MOST_DEFAULT_THREADS))
+            execution = _Execution(run, self.threads or usable_cores(_MOST_DEFAULT_THREADS))
             if execution.whole_steps:
                 folder = tempfile.TemporaryDirectory(prefix="refold-", dir=self.spill_folder)
                 execution.make_spools(self.memory, Path(cleanup.enter_context(folder)))

@@ -140,7 +140,7 @@ class CsvReader(Reader[Chunk]):
                 above, line = 0, None if line is None else line + piece.lines
 
     def _surveys(self, chunks: Iterator[Chunk]) -> Iterator[dict[str, _Column]]:
-        return in_order((partial(self._survey, chunk) for chunk in chunks), min(usable_cores(), 8))
+        return in_order((partial(self._survey, chunk) for chunk in chunks), usable_cores())
 
     def _survey(self, chunk: Chunk) -> dict[str, _Column]:
         layout = chunk.layout

@@ -24,9 +24,8 @@ if TYPE_CHECKING:
 Chunks = Iterator[tuple[File, Chunk]]
 
 SAMPLE_BYTES = 512 << 10
-LIBRARY_BYTES = 8 << 20  # up to here, the library is done before the fast lane would have started
+LIBRARY_BYTES = 8 << 20  # up to here, a full scan needs no kernel, and so never waits for a compile
 _RECORDS_AT_ONCE = 500
-_MOST_THREADS = 8
 
 
 class Survey:
@@ -63,7 +62,7 @@ class Survey:
         checker = self._checker()
         # Each check takes the checker that is the latest when its chunk is read.
         checks = (partial(_check, checker, file, chunk) for file, chunk in chunks)
-        with closing(in_order(checks, min(usable_cores(), _MOST_THREADS))) as results:
+        with closing(in_order(checks, usable_cores())) as results:
             for result in results:
                 checker = self._settle(checker, *result)
 

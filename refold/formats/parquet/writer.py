@@ -31,7 +31,7 @@ _GROUP_ROWS = 120_000
 _GROUP_BYTES = 32 << 20
 _MOST_BATCHES = 256  # tiny batches cost far more memory than their buffers show, so they are joined
 _SAMPLE_VALUES = 4096
-_MOST_THREADS = min(usable_cores(), 8)
+_MOST_THREADS = usable_cores()
 
 
 class ParquetOutput(OutputFormat):
