@@ -1,13 +1,14 @@
-"""Gathers a batch's buffers into one arena for the write kernel."""
+"""Points the write kernel at a batch's buffers."""
 
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath.columns import stored_offsets
+from avpath.kernels.machine import extent
 from refold.formats.avro import logical, write_kernel
 from refold.formats.avro.codecs import PADDING
 from refold.formats.avro.columns import Column, is_valid
@@ -18,6 +19,7 @@ from refold.formats.avro.program import (
     ENTER,
     ENUM,
     FIXED,
+    INSTRUCTIONS,
     INT,
     LONG,
     OPTIONAL,
@@ -38,10 +40,21 @@ _MOST_BYTES_PER_ROW = {
 }
 
 
+class _Place(NamedTuple):
+    """Where an operation finds its data."""
+
+    values: pa.Buffer | None = None
+    first: int = 0
+    text: pa.Buffer | None = None
+    limit: int = 0
+
+
 class FastEncoder:
     def __init__(self, root: Node) -> None:
         self.root = root
         self.program = Program(root)
+        self.table = np.zeros(len(self.program.steps), write_kernel.OPERATION)
+        self.table[INSTRUCTIONS] = self.program.table[INSTRUCTIONS]
 
     def encode(
         self, columns: dict[Node, Column], block_size: int, most_records: int
@@ -50,74 +63,56 @@ class FastEncoder:
         rows = len(columns[self.root].array)
         if rows == 0:
             return []
-        arena, places, room = _Arena(), [], PADDING
+        places, room = [], PADDING
         for code, node, _ in self.program.steps:
-            places.append(_place(code, node, columns, arena))
-            room += _MOST_BYTES_PER_ROW.get(code, 0) * len(columns[node].array)
-        table = self.program.table.copy()
-        table["column"], table["cursor"], table["limit"] = np.array(places).T
-        target = _allocated(room + arena.size)  # only the pages that get written take memory
+            places.append(_place(code, node, columns))
+            room += _most_bytes(code, columns[node].array, places[-1])
+        table = self.table.copy()
+        table.view(np.int64).reshape(len(table), -1)[:, len(INSTRUCTIONS) :] = [
+            (*extent(values), first, extent(text)[0], limit) for values, first, text, limit in places
+        ]
+        target = np.frombuffer(pa.allocate_buffer(room), np.uint8)  # only the written pages take memory
         ends = np.empty((len(target) // block_size + rows // most_records + 1, 2), np.int64)
-        blocks = write_kernel.encode(table, arena.gathered(), rows, target, ends, block_size, most_records)
+        blocks = write_kernel.encode(table, rows, target, ends, block_size, most_records)
         if blocks < 0:
             return None
         edges = pairwise([(0, 0), *ends[:blocks].tolist()])
         return [(last - first, target.data[start:stop]) for (first, start), (last, stop) in edges]
 
 
-def _allocated(size: int) -> NDArray[np.uint8]:
-    return np.frombuffer(pa.allocate_buffer(size), np.uint8)
+def _most_bytes(code: int, array: pa.Array, place: _Place) -> int:
+    if code == FIXED:
+        return extent(place.values)[1]
+    return _MOST_BYTES_PER_ROW.get(code, 0) * len(array) + (place.limit - place.first if code == BYTES else 0)
 
 
-class _Arena:
-    def __init__(self) -> None:
-        self.parts: list[NDArray[np.uint8]] = []
-        self.size = 0
-
-    def add(self, buffer: Any, start: int, size: int) -> int:
-        """Gives the place of the part. numpy refuses one that `buffer` does not hold."""
-        if size:
-            self.parts.append(np.frombuffer(buffer, np.uint8, size, start))
-        self.size += size
-        return self.size - size
-
-    def add_bits(self, array: pa.Array, buffer: int) -> int:
-        skipped: int = array.offset & 7
-        return (
-            8 * self.add(array.buffers()[buffer], array.offset >> 3, (skipped + len(array) + 7) >> 3)
-            + skipped
-        )
-
-    def gathered(self) -> NDArray[np.uint8]:
-        whole = _allocated(self.size + PADDING)
-        np.concatenate([*self.parts, np.zeros(PADDING, np.uint8)], out=whole)
-        return whole
-
-
-def _place(code: int, node: Node, columns: dict[Node, Column], arena: _Arena) -> tuple[int, int, int]:
-    """The operation's column, what to add to its offsets, and the limit of those."""
+def _place(code: int, node: Node, columns: dict[Node, Column]) -> _Place:
+    """Arrow and numpy refuse a slice that its buffer does not hold."""
     array, stored = columns[node]
     if code not in _MOST_BYTES_PER_ROW or len(array) == 0:
-        return -1, 0, 0
+        return _Place()
     if code == OPTIONAL:
         if pa.types.is_null(array.type):
-            return 8 * arena.add(bytes(len(array) // 8 + 1), 0, len(array) // 8 + 1), 0, 0
-        return arena.add_bits(array, 0) if array.null_count else -1, 0, 0
+            return _Place(pa.py_buffer(bytes(len(array) // 8 + 1)))
+        return _bits(array, 0) if array.null_count else _Place()
     if code == UNION:
-        return -1 if node.kind != "union" else arena.add(_branches(node, stored), 0, 4 * len(array)), 0, 0
+        return _Place(pa.py_buffer(_branches(node, stored))) if node.kind == "union" else _Place()
     if code == ENTER:
         offsets = stored_offsets(array)
-        return arena.add(offsets, 0, offsets.nbytes), -int(offsets[0]), len(columns[node.children[0]].array)
+        return _Place(pa.py_buffer(offsets), int(offsets[0]), limit=len(columns[node.children[0]].array))
     assert stored is not None
     if code == BYTES:
         offsets = stored_offsets(stored)
-        first, last = int(offsets[0]), int(offsets[-1])
-        text = arena.add(stored.buffers()[2], first, last - first)
-        return arena.add(offsets, 0, offsets.nbytes), text - first, text + last - first
+        text = (stored.buffers()[2] or pa.py_buffer(b"")).slice(0, int(offsets[-1]))
+        return _Place(pa.py_buffer(offsets), int(offsets[0]), text, text.size)
     if code == BOOLEAN:
-        return arena.add_bits(stored, 1), 0, 0
+        return _bits(stored, 1)
     width = stored.type.byte_width
-    return arena.add(stored.buffers()[1], width * stored.offset, width * len(stored)), 0, 0
+    return _Place(stored.buffers()[1].slice(width * stored.offset, width * len(stored)) if width else None)
+
+
+def _bits(array: pa.Array, buffer: int) -> _Place:
+    return _Place(array.buffers()[buffer].slice(0, (array.offset + len(array) + 7) >> 3), array.offset)
 
 
 def _branches(node: Node, tags: pa.Array) -> NDArray[np.int32]:

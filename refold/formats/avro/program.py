@@ -25,6 +25,7 @@ OPTIONAL_BYTES = 14
 _SCALARS = {"string": BYTES, "bytes": BYTES, "long": LONG, "int": INT, "enum": ENUM, "boolean": BOOLEAN}
 
 Table = NDArray[np.void]
+INSTRUCTIONS = ["code", "argument", "jump"]  # the rest of an operation is the read kernel's own
 OPERATION = np.dtype(
     [
         ("code", np.int64),
