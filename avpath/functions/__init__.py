@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from avpath.functions.declaration import Function
 from avpath.functions.synonyms import ALIASES
+from avpath.hooks import before_loading_plugin
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
@@ -35,6 +36,8 @@ def find(name: str) -> Function | None:
         if name in _declared_in(module):
             return _declared_in(module)[name]
     for entry in _entry_points().select(name=name):
+        for hook in before_loading_plugin:
+            hook()
         loaded = entry.load()
         if not isinstance(loaded, Function):
             raise TypeError(f"the entry point {name} = {entry.value} is not an avpath Function")

@@ -1,13 +1,15 @@
 """The `refold` command. Its verbs import what they use when they run, so that `--help` is quick."""
 
+import atexit
+import sys
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from refold.cli.launch import launch
-from refold.cli.runs import runs
-from refold.plugins.pandas_probe import hide_pandas
+from refold.plugins.shortcuts import hide_pandas, skip_teardown
 
 VERBS = [
     "run",
@@ -24,19 +26,27 @@ VERBS = [
     "studio",
     "deploy",
     "tail",
+    "runs",
 ]
 
-app = typer.Typer(
-    help="Restructure nested Avro and JSON records.",
-    epilog="Exit status: 0 done, 1 the run failed, 2 the pipeline or the call is wrong.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _verb in VERBS:
-    app.command(_verb)(getattr(import_module(f"refold.cli.{_verb}"), _verb))
-app.add_typer(runs, name="runs")
+
+def make_app(verbs: Sequence[str] = VERBS) -> typer.Typer:
+    app = typer.Typer(
+        help="Restructure nested Avro and JSON records.",
+        epilog="Exit status: 0 done, 1 the run failed, 2 the pipeline or the call is wrong.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for verb in verbs:
+        command = getattr(import_module(f"refold.cli.{verb}"), verb)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=verb)
+        else:
+            app.command(verb)(command)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -47,7 +57,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     debug: Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")] = False,
     version: Annotated[
@@ -59,4 +68,10 @@ def _options(
 
 
 def main() -> None:
-    launch(app, "refold")
+    atexit.register(skip_teardown)  # first, so that it runs after the other handlers
+    try:
+        launch(make_app([verb for verb in VERBS if verb in sys.argv[1:2]] or VERBS), "refold")
+    except BaseException as ending:
+        if not isinstance(ending, SystemExit) or ending.code:
+            atexit.unregister(skip_teardown)
+        raise

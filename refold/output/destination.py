@@ -25,7 +25,7 @@ class Layout(Component):
         default=None, description="One file, not a folder of parts. By default, if the path ends like a file."
     )
     partition_by: Annotated[list[str], BeforeValidator(one_or_list)] = Field(
-        default_factory=list, description="Top-level fields whose values name `field=value` folders."
+        default=[], description="Top-level fields whose values name `field=value` folders."
     )
     max_records_per_file: PositiveInt | None = Field(
         default=None, description="Start another part after this many records."

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from avpath.errors import did_you_mean
 from refold.errors import mistake
-from refold.plugins.pandas_probe import reveal_pandas
+from refold.plugins.shortcuts import expect_users_code
 
 Kind = Literal["processors", "connectors", "engines", "brokers"]
 KINDS: tuple[Kind, ...] = ("processors", "connectors", "engines", "brokers")
@@ -25,7 +25,7 @@ def load(kind: Kind, name: str) -> Any:
     if name not in points:
         raise mistake(f"unknown {_NOUNS[kind]} {name!r}", hint=did_you_mean(name, points))
     if not points[name].module.startswith("refold."):
-        reveal_pandas()
+        expect_users_code()
     try:
         return points[name].load()
     except ImportError as error:

@@ -17,8 +17,8 @@ from avpath.columns import record_batch
 from avpath.errors import BadValuesError, did_you_mean
 from avpath.values import from_python, to_records
 from refold.errors import RunError, mistake
-from refold.plugins.pandas_probe import reveal_pandas
 from refold.plugins.processor import Rows
+from refold.plugins.shortcuts import expect_users_code
 from refold.schemas.conforming import conformer, lost_field
 from refold.schemas.foreign import adopt, adopt_schema
 
@@ -27,7 +27,7 @@ Function = Callable[[Any], Any]
 
 def load_function(reference: str, folder: Path) -> Function:
     """The function named as `file.py:name` or `module:name`."""
-    reveal_pandas()
+    expect_users_code()
     place, _, name = reference.rpartition(":")
     if not place or not name:
         raise mistake("name the function as file.py:function or module:function", "function")

@@ -42,6 +42,35 @@ def test_pandas_is_imported_only_for_the_user_s_own_code(tmp_path, step, is_soug
     assert (tmp_path / "sought").exists() == is_sought
 
 
+OWN_CODE = """
+from avpath.functions.declaration import Call, function
+log = open("log", "w")
+log.write("never flushed")
+same = lambda record: record
+kept = function(name="kept")(lambda value: Call(value.field, [value], lambda values: values))
+"""
+
+
+@pytest.mark.parametrize("step", ["python: own:same", "add: {copy: kept(.id)}"])
+def test_a_file_that_the_user_s_own_code_leaves_open_is_written(tmp_path, step):
+    (tmp_path / "own.py").write_text(OWN_CODE)
+    (package := tmp_path / "own-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: own\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[avpath.functions]\nkept = own:kept\n")
+    (tmp_path / "p.yaml").write_text(f"from: {CUSTOMERS}/customers.jsonl\nsteps:\n- {step}\nto: out.jsonl")
+    assert refold("run", "p.yaml", cwd=tmp_path, env={"PYTHONPATH": "."}).returncode == 0
+    assert (tmp_path / "log").read_text() == "never flushed"
+
+
+def test_buffered_output_is_written_or_the_command_fails(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    assert refold("--version").stdout.startswith("refold ")
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([REFOLD, "--version"], stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode != 0
+    assert b"No space left" in result.stderr
+
+
 def test_select_from_a_pipe_with_a_filter_and_a_parameter():
     result = refold(
         *("select", "-", "n=user.id", "same=.a == .user.id", "--where", ".a > $least", "--set", "least=1"),

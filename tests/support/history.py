@@ -7,7 +7,7 @@ from itertools import count
 from typer.testing import CliRunner
 
 import refold
-from refold.cli.main import app
+from refold.cli.main import make_app
 from refold.connectors.local import Local
 
 
@@ -23,7 +23,7 @@ def put(path, *records):
 
 def command(*arguments):
     """What the command prints, run in this process. Its errors are raised."""
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+    return CliRunner().invoke(make_app(), list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 def die_at_the_first_batch(path, home):
