@@ -1,9 +1,9 @@
 """Adds a computed field to records at any depth."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from avpath import columns, compiler, edits, parser, rewrite, tree, types
 from avpath.edits import Edit, Planner, Targets

@@ -1,11 +1,11 @@
 """Assigns the value of an expression at any depth, which may change the type there."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from avpath import choices, columns, compiler, constants, edits, numbers, parser, rewrite, tree, types, unify
 from avpath.edits import Edit, Planner, Targets

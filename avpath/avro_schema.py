@@ -1,10 +1,10 @@
 """An Avro schema as an Arrow schema, with all that is needed to write it back kept in the details."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from msgspec import Struct
 
 from avpath import types
 from avpath.numbers import MAX_DECIMAL_DIGITS, decimal_type
@@ -113,8 +113,7 @@ class _Place(NamedTuple):
         return types.with_details(pa.field(name, kind, pa.types.is_null(kind)), attributes)
 
 
-@dataclass
-class _Translator:
+class _Translator(Struct):
     named: dict[str, Mapping[str, Any]]
     unrolled: Collection[Trail]
     max_nesting: int

@@ -1,8 +1,7 @@
 """From the syntax tree to a typed selection that can be evaluated."""
 
-from dataclasses import replace
-
 import pyarrow as pa
+from msgspec.structs import replace
 
 from avpath import (
     arithmetic,

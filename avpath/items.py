@@ -5,18 +5,18 @@ fields that it does not read, and so that an edit knows which values to change.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
+from msgspec.structs import replace
 
 from avpath import columns
 from avpath.columns import Indexes, Mask
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True):
     """Some values of an array."""
 
     array: pa.Array
@@ -81,8 +81,7 @@ class View:
         return columns.take(self.array, self.picks, self.present)
 
 
-@dataclass(frozen=True)
-class Items:
+class Items(Struct, frozen=True):
     """Values of one type, in order, with the row that owns each."""
 
     view: View

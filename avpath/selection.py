@@ -1,11 +1,12 @@
 """What every part of an expression compiles to, and how it is read as one value for each row."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
 
 from avpath import columns, strands, tree, types, unify
 from avpath.columns import Mask
@@ -20,8 +21,7 @@ MAX_STRANDS = 200_000
 Test = Callable[[Frame], Mask]
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     strands: Sequence[Strand]
     many: bool = False
     after: tree.Node | None = None  # the last step, on which the meaning of `[...]` and `{...}` depends
@@ -43,12 +43,11 @@ def route_of(place: Place) -> Route:
     return tuple(step for step in place[:end] if isinstance(step, str))
 
 
-@dataclass
-class Usage:
+class Usage(Struct):
     """What compiling has found out about the run."""
 
-    read: set[Route] = field(default_factory=set)
-    passed: set[Route] = field(default_factory=set)  # fields that only have to exist
+    read: set[Route] = set()
+    passed: set[Route] = set()  # fields that only have to exist
     failures: int = 0  # how many parts may meet a bad value
     strands: int = 0
 
@@ -61,8 +60,7 @@ class Usage:
         )
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """What the names in an expression stand for."""
 
     text: str

@@ -4,11 +4,12 @@ It knows its type before the run, and how to find its items from those of the st
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
 
 from avpath import types
 from avpath.columns import Indexes, Mask
@@ -76,8 +77,7 @@ class Frame:
 Move = Callable[[Items, Frame], Items]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Strand:
+class Strand(Struct, frozen=True, eq=False):
     field: pa.Field  # nullable also if an item can be absent
     label: str  # how messages name it
     place: Place | None  # None for values that are not in the record

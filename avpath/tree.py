@@ -1,140 +1,126 @@
 """The syntax tree, which avpath and JSONPath texts are both parsed into."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 
+from msgspec import Struct
+from msgspec.structs import astuple
 
-@dataclass(frozen=True)
-class Node:
+
+class Node(Struct, frozen=True):
     position: int  # where an error's caret goes
 
 
 def children(node: Node) -> Iterator[Node]:
-    for value in vars(node).values():
+    for value in astuple(node):
         for child in value if isinstance(value, tuple) else (value,):
             if isinstance(child, Node):
                 yield child
 
 
-@dataclass(frozen=True)
-class Literal(Node):
+class Literal(Node, frozen=True):
     value: bool | int | Decimal | str | None
 
 
-@dataclass(frozen=True)
-class Parameter(Node):
+class Parameter(Node, frozen=True):
     name: str
 
 
-@dataclass(frozen=True)
-class Call(Node):
+class Call(Node, frozen=True):
     name: str
     arguments: tuple[Node, ...]
     spans: tuple[tuple[int, int], ...]  # where each argument's text starts and ends
     end: int
 
 
-@dataclass(frozen=True)
-class Unary(Node):
+class Unary(Node, frozen=True):
     operator: str
     operand: Node
 
 
-@dataclass(frozen=True)
-class Binary(Node):
+class Binary(Node, frozen=True):
     operator: str
     left: Node
     right: Node
 
 
-class Comparison(Binary):
+class Comparison(Binary, frozen=True):
     pass
 
 
-class Arithmetic(Binary):
+class Arithmetic(Binary, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Logic(Node):
+class Logic(Node, frozen=True):
     operator: str
     operands: tuple[Node, ...]
 
 
-@dataclass(frozen=True)
-class Path(Node):
+class Path(Node, frozen=True):
     """Steps that start from the current item, or from the value of `start`."""
 
     steps: tuple[Node, ...]
     start: Node | None = None
 
 
-class Root(Node):
+class Root(Node, frozen=True):
     """`^`"""
 
 
-@dataclass(frozen=True)
-class Name(Node):
+class Name(Node, frozen=True):
     """`.name` or `("name")`"""
 
     name: str
 
 
-class Wildcard(Node):
+class Wildcard(Node, frozen=True):
     """`.*`"""
 
 
-class Children(Node):
+class Children(Node, frozen=True):
     """JSONPath's wildcard: the elements of an array, or else like `.*`."""
 
 
-@dataclass(frozen=True)
-class Descent(Node):
+class Descent(Node, frozen=True):
     """`..name`, or `..*` without a name."""
 
     name: str | None
 
 
-@dataclass(frozen=True)
-class Pattern(Node):
+class Pattern(Node, frozen=True):
     """`~"regex"`; `regex` is anchored at both ends."""
 
     regex: str
     written: str
 
 
-@dataclass(frozen=True)
-class Keys(Node):
+class Keys(Node, frozen=True):
     """`("a" | ~"b.*")`"""
 
     keys: tuple[Name | Pattern, ...]
 
 
-@dataclass(frozen=True)
-class Group(Node):
+class Group(Node, frozen=True):
     """`(p | q)`"""
 
     branches: tuple[Path, ...]
 
 
-@dataclass(frozen=True)
-class Index(Node):
+class Index(Node, frozen=True):
     """`[i]`"""
 
     index: Node
 
 
-@dataclass(frozen=True)
-class Slice(Node):
+class Slice(Node, frozen=True):
     """`[a:b]`, or `[*]` without bounds."""
 
     start: Node | None = None
     end: Node | None = None
 
 
-@dataclass(frozen=True)
-class Predicate(Node):
+class Predicate(Node, frozen=True):
     """`{condition}`"""
 
     condition: Node

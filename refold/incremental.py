@@ -3,12 +3,12 @@
 import datetime as dt
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import reduce
 from operator import getitem
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from refold.errors import Mistake, PipelineError, mistake
 from refold.execution.rejects_file import LINES, LinesOutput, rejects_destination

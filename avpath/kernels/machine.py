@@ -5,11 +5,11 @@ LLVM picks the instructions for the processor at hand.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from llvmlite import ir
+from msgspec import Struct
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -27,8 +27,7 @@ unsigned = cast(Callable[[int | float], int], np.uint64)
 signed = cast(Callable[[int], int], np.int64)
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(Struct, frozen=True):
     result: type | None
     emit: Callable[["Code"], ir.Value | None]
 

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
+from msgspec import Struct
 
 from refold.errors import PipelineError, RunError
 from refold.execution.bad_records import BadRecord
@@ -82,8 +83,7 @@ def write_outputs(
     return _with_final_schema(plan, attempt)
 
 
-@dataclass(frozen=True)
-class Collected:
+class Collected(Struct, frozen=True):
     """The records at some nodes. `plan` has the schemas that they ended up with."""
 
     plan: Plan

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from avpath.errors import UnknownFieldError
 from avpath.needs import EVERYTHING
@@ -38,8 +39,8 @@ def part_of(graph: Graph, node_ids: Collection[str]) -> Graph:
     """What it takes to compute those nodes, on this machine."""
     profile = graph.profile
     if profile.engine_name != "local":
-        profile = replace(profile, engine_name="local", engine=builtin_profile().engine)
-    return replace(graph, nodes=graph.upstream(node_ids), profile=profile, rejects=None)
+        profile = structs.replace(profile, engine_name="local", engine=builtin_profile().engine)
+    return structs.replace(graph, nodes=graph.upstream(node_ids), profile=profile, rejects=None)
 
 
 def sample_of(source: OpenSource, records: int = SAMPLE_RECORDS) -> OpenSource:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from avpath.columns import offsets_of
 from avpath.errors import BadValuesError, PathError
@@ -155,8 +156,7 @@ class Stage:
         return {**self.plan.steps, **rebound}
 
 
-@dataclass(frozen=True)
-class _Passage:
+class _Passage(Struct, frozen=True):
     """One batch on its way down the stage's tree of nodes."""
 
     work: Work

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, Literal
 
 import pyarrow as pa
+from msgspec import Struct
 from pydantic import ValidationError
 
 from refold.errors import RunError
@@ -36,8 +37,7 @@ class Taken(Component):
         return self.size == file.size and (self.modified == file.modified or self.sha256 == digest(file))
 
 
-@dataclass(frozen=True)
-class Ledger:
+class Ledger(Struct, frozen=True):
     location: Location
 
     def name_of(self, file: File) -> str:

@@ -4,8 +4,10 @@ import datetime as dt
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from refold.batch_runs import batch_graph, run_batch
 from refold.errors import RefoldError, RunError
@@ -26,10 +28,9 @@ class CanceledError(RunError):
     """Raise it in `on_progress` to have the run recorded as canceled, not as failed."""
 
 
-@dataclass(frozen=True)
-class RunRequest:
+class RunRequest(Struct, frozen=True):
     profile: str | None = None
-    parameters: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = {}
     as_of: dt.date = field(default_factory=dt.date.today)
     profile_data: bool = False
 

@@ -1,8 +1,10 @@
 """A YAML file as plain data that remembers where each key and value stands."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from refold.errors import Keys, Mistake, PipelineError, Place
 
@@ -15,15 +17,14 @@ class Span(NamedTuple):
     value: str | None = None
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     """A pipeline built in code is a document with no text."""
 
     data: Any
     file: str = ""
     text: str = ""
-    keys: Mapping[Keys, Span] = field(default_factory=dict)
-    values: Mapping[Keys, Span] = field(default_factory=dict)
+    keys: Mapping[Keys, Span] = {}
+    values: Mapping[Keys, Span] = {}
 
     def error(self, mistakes: Iterable[Mistake]) -> PipelineError:
         placed = [self.locate(mistake) for mistake in mistakes]

@@ -3,10 +3,10 @@
 import datetime as dt
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
+from msgspec import Struct
 from pydantic import Field, TypeAdapter
 
 from avpath.constants import Untyped
@@ -52,11 +52,10 @@ class Variable(Component):
             raise mistake(f"{given!r} is not a {self.type}") from None
 
 
-@dataclass
-class Parameters:
-    values: dict[str, Any] = field(default_factory=dict)  # what `$name` is
-    texts: dict[str, str] = field(default_factory=dict)  # what `${name}` is
-    per_file: dict[str, PathParameter] = field(default_factory=dict)  # these take their values from paths
+class Parameters(Struct):
+    values: dict[str, Any] = {}  # what `$name` is
+    texts: dict[str, str] = {}  # what `${name}` is
+    per_file: dict[str, PathParameter] = {}  # these take their values from paths
 
     def fill(self, value: Any, keep: Collection[str] = (), at: Keys = ()) -> Any:
         """`value` with every `${name}` in it filled in, except the names in `keep`."""

@@ -1,10 +1,10 @@
 """Run profiles: the named settings in the `refold.yaml` beside a pipeline or in a folder above it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from pydantic import ConfigDict, Field
 
 from avpath.errors import did_you_mean
@@ -36,13 +36,12 @@ class ProfilesFile(Component):
     profiles: dict[str, Settings] = Field(default={}, description="Run profiles by name.")
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Struct, frozen=True):
     name: str
     engine_name: str
     engine: Engine
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    connections: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = {}
+    connections: Mapping[str, Mapping[str, Any]] = {}
     description: str | None = None
 
 

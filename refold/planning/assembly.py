@@ -6,6 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from avpath.errors import did_you_mean
 from refold.errors import Keys, Mistake, PipelineError, mistake
 from refold.pipeline.model import MAIN_FLOW, Flow, PipelineFile, Source, Target
@@ -122,7 +124,7 @@ class _Assembly:
             hint = error.mistakes[0].hint and step_suggestion(kind)
             raise PipelineError([replace(error.mistakes[0], at=(kind,), text=kind, hint=hint)]) from None
         label = str(settings.get("name") or kind)
-        self._put(replace(place, label=label, keeps_schema=model.keeps_schema))
+        self._put(structs.replace(place, label=label, keeps_schema=model.keeps_schema))
         value = settings[kind]
         is_short_form = model.is_short_form(value)
         try:

@@ -1,8 +1,10 @@
 """A pipeline as nodes: sources, steps and destinations, with their settings validated."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from avpath.errors import did_you_mean
 from refold.errors import Keys, Mistake, mistake
@@ -12,8 +14,7 @@ from refold.pipeline.profiles import Profile
 from refold.plugins.processor import Processor
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Struct, frozen=True):
     """A bare `Node` passes its input on, as the start of a flow that reads another flow does."""
 
     id: str  # `FLOW.from`, `FLOW.1` for the first step, `FLOW.to` or `FLOW.to.2`
@@ -27,20 +28,17 @@ class Node:
         return self.label if self.flow == MAIN_FLOW else f"{self.flow}: {self.label}"
 
 
-@dataclass(frozen=True)
-class BrokenNode(Node):
+class BrokenNode(Node, frozen=True):
     """Its settings are wrong. With `keeps_schema`, the nodes after it can still be checked."""
 
     keeps_schema: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class SourceNode(Node):
+class SourceNode(Node, frozen=True, kw_only=True):
     source: Source
 
 
-@dataclass(frozen=True, kw_only=True)
-class StepNode(Node):
+class StepNode(Node, frozen=True, kw_only=True):
     kind: str
     processor: Processor
     is_short_form: bool = False
@@ -49,13 +47,11 @@ class StepNode(Node):
         return step_mistake(found, (*self.at, self.kind), type(self.processor), self.is_short_form)
 
 
-@dataclass(frozen=True)
-class RoutedNode(Node):
+class RoutedNode(Node, frozen=True):
     """The start of a flow that takes the records which its input, a step, leaves out."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class TargetNode(Node):
+class TargetNode(Node, frozen=True, kw_only=True):
     target: Target
 
 
@@ -65,16 +61,15 @@ def step_mistake(found: Mistake, at: Keys, processor: type[Processor], is_short_
     return replace(found, at=(*at, *found.at[implied:]))
 
 
-@dataclass
-class Graph:
+class Graph(Struct):
     name: str
     folder: Path
     profile: Profile
     parameters: Parameters = field(default_factory=Parameters)
     rejects: str | None = None
-    nodes: dict[str, Node] = field(default_factory=dict)  # every node comes after its inputs
-    ends: dict[str, str] = field(default_factory=dict)  # the last node of each flow, before its destinations
-    mistakes: list[Mistake] = field(default_factory=list)
+    nodes: dict[str, Node] = {}  # every node comes after its inputs
+    ends: dict[str, str] = {}  # the last node of each flow, before its destinations
+    mistakes: list[Mistake] = []
 
     def consumers(self) -> Mapping[str, list[tuple[Node, int]]]:
         """For each node, the nodes that read it, and as which of their inputs."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+from msgspec import structs
 
 from avpath.needs import EVERYTHING, Needs, prune
 from refold.errors import Mistake, PipelineError, RunError
@@ -130,7 +131,7 @@ def make_plan(
                     sources[node.id] = OpenSource.sampled(reader)
             except RunError as error:
                 failures.append(error)
-    plan = Plan(replace(graph, mistakes=mistakes), sources)
+    plan = Plan(structs.replace(graph, mistakes=mistakes), sources)
     if failures and not plan.mistakes:
         raise failures[0]
     return plan

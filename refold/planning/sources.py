@@ -3,10 +3,10 @@
 import datetime as dt
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct
 
 from avpath.needs import EVERYTHING
 from avpath.types import root_field
@@ -24,8 +24,7 @@ from refold.storage.location import File, Location
 from refold.storage.urls import locate
 
 
-@dataclass(frozen=True)
-class OpenSource:
+class OpenSource(Struct, frozen=True):
     reader: Reader[Any]
     inferred: Inferred
 

@@ -3,9 +3,10 @@
 import fnmatch
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from refold.formats.endings import format_of
 from refold.storage.dates import DateField, period_of
@@ -57,8 +58,7 @@ class Segment:
         return tuple((slot, found[group]) for group, slot in self.slots.items()) if found else None
 
 
-@dataclass(frozen=True, eq=False)
-class PathPattern:
+class PathPattern(Struct, frozen=True, eq=False):
     """The files below `root` that the segments lead to. A folder that they lead to is taken whole."""
 
     root: Location

@@ -1,12 +1,12 @@
 """A pipeline's text as it stands in the page, saved or not, bound to samples of its sources."""
 
 import datetime as dt
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from msgspec import structs
 from pydantic import BaseModel
 
 from refold.api import Pipeline
@@ -66,7 +66,7 @@ class Draft:
 
     def preview(self, first: str, last: str) -> Preview | None:
         """None if `last`, or a node that it reads, is wrong."""
-        part = replace(part_of(self.graph, [last]), mistakes=[])
+        part = structs.replace(part_of(self.graph, [last]), mistakes=[])
         if (
             not part.nodes
             or part.nodes.keys() - self.plan.schemas.keys()
@@ -90,4 +90,4 @@ class Draft:
                             sources[node.id] = sample
                 except RunError as error:
                     mistakes.append(Mistake(str(error), node.at))
-        return Plan(replace(graph, mistakes=mistakes), sources)
+        return Plan(structs.replace(graph, mistakes=mistakes), sources)

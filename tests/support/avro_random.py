@@ -2,9 +2,9 @@
 
 import struct
 from contextlib import suppress
-from dataclasses import replace
 
 import pyarrow as pa
+from msgspec import structs
 
 from avpath import types
 from avpath.needs import EVERYTHING, prune
@@ -196,7 +196,7 @@ def check_reading(rng, folder):
             counts, contents = list(chunk.counts), list(chunk.contents)
             counts[index] += rng.random() < 0.05
             contents[index] = codecs.content("null", damaged(rng, blocks[index][1]))
-            changed = replace(chunk, counts=counts, contents=contents)
+            changed = structs.replace(chunk, counts=counts, contents=contents)
             _assert_alike(_attempt(library, changed), _attempt(fast, changed))
     write_table(path, read_table(path, fast=True), True, compression=rng.choice(codecs.CODECS[:4]))
     sound_file = path.read_bytes()

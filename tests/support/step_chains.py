@@ -2,10 +2,10 @@
 
 import json
 import random
-from dataclasses import replace
 from unittest import mock
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 import refold
 from avpath import types

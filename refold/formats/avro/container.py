@@ -3,10 +3,10 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from msgspec import Struct
 
 from refold.errors import RunError
 from refold.formats.avro import codecs
@@ -33,17 +33,16 @@ class Header(NamedTuple):
         return _MAGIC + long_bytes(2) + sized + long_bytes(0) + self.sync
 
 
-@dataclass
-class Chunk:
+class Chunk(Struct):
     """Consecutive blocks of one file."""
 
     file: File
     header: Header
     before: tuple[int, int] | None  # the blocks and records that precede it, unless reading began mid-file
     size: int = 0  # in the file
-    starts: list[int] = field(default_factory=list)
-    counts: list[int] = field(default_factory=list)
-    contents: list[codecs.Content] = field(default_factory=list)
+    starts: list[int] = []
+    counts: list[int] = []
+    contents: list[codecs.Content] = []
 
     def expand(self) -> pa.Buffer:
         try:

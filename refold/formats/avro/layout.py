@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct
 
 from avpath import avro_schema, types
 from avpath.avro_schema import AGAIN, ALONE, NULL_AT, REQUIRED, Trail
@@ -15,8 +15,7 @@ _PLAIN_KINDS = {kind: name for name, kind in avro_schema.PRIMITIVES.items()}
 _MOMENT_KINDS = {kind: names for names, kind in avro_schema.MOMENTS.items()}
 
 
-@dataclass(eq=False)
-class Node:
+class Node(Struct, eq=False):
     """One type in a schema.
 
     `kind` is Avro's name for it, or "union" (of several branches besides null), or "again" where a recursive
@@ -27,8 +26,8 @@ class Node:
     path: str  # how messages name it
     trail: Trail
     kind: str = "null"
-    attributes: dict[str, Any] = field(default_factory=dict)
-    children: list["Node"] = field(default_factory=list)
+    attributes: dict[str, Any] = {}
+    children: list["Node"] = []
     null_at: int | None = None  # the index of the null branch, if the value is optional
     alone: bool = False  # whether it is the only branch of a union
     target: "Node | None" = None  # the enclosing record that an "again" stands for
