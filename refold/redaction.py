@@ -13,7 +13,8 @@ _CREDENTIALS = re.compile(
     r"""://[^\s/:@]*:(?!\d+/)\S+@  # a password
     | https?://[^\s/:@?]+@  # a token in place of the user
     | ://\S*[?&\#][\w.-]*(pass|pwd|secret|token|key|sig|auth|credential|jwt|session)
-      (word|wd|nature|orization|s|[_-]?id)?=[^&]""",
+      (word|wd|nature|orization|s|[_-]?id)?=[^&]
+    | ://\S*[?&]code=[^&\s]{20}  # a key of Azure Functions or an OAuth grant; a short code is data""",
     re.IGNORECASE | re.VERBOSE,
 )
 

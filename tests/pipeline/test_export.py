@@ -56,6 +56,7 @@ def exported(text):
         "parameters: {url: 'https://host/a.csv?key=hunter2'}",
         "{parameters: {k: {default: hunter2}}, from: 'https://host/a.csv?key=${k}'}",
         "parameters: {api_key: hunter2}",
+        "from: https://host/api/a.csv?code=hunter2hunter2hunter2hunter2==",
     ],
 )
 def test_a_secret_in_the_file_is_not_exported(text):
@@ -65,7 +66,13 @@ def test_a_secret_in_the_file_is_not_exported(text):
 
 
 @pytest.mark.parametrize(
-    "url", ["sftp://ann@host/a.csv", "http://host:80/a@b.csv?author=ann", "https://host/a.csv?token=${token}"]
+    "url",
+    [
+        "sftp://ann@host/a.csv",
+        "http://host:80/a@b.csv?author=ann",
+        "https://host/a.csv?token=${token}",
+        "https://host/a.csv?code=FR",
+    ],
 )
 def test_a_url_with_no_secret_is_exported(url):
     assert url in exported(f"from: '{url}'")
