@@ -111,6 +111,24 @@ def text_bytes(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
     return np.frombuffer(text.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
+def from_text_bytes(data: NDArray[np.uint8] | bytes, offsets: Indexes, valid: Mask | None) -> pa.StringArray:
+    if offsets[-1] > np.iinfo(np.int32).max:
+        raise pa.ArrowCapacityError("the texts of one batch exceed 2 GB")
+    buffers = [bitmap(valid), pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def is_utf8(data: NDArray[np.uint8]) -> bool:
+    if data.max(initial=0) < 0x80:  # several times as quick
+        return True
+    buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def is_ascii(text: pa.Array) -> bool:
     return bool(text_bytes(text)[0].max(initial=0) < 0x80)
 

@@ -9,12 +9,12 @@ from base64 import b64encode
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from avpath import types
+from avpath.columns import from_text_bytes, stored_offsets, text_bytes, validity
+from avpath.time_printing import temporal_text
 
 _NOT_FINITE = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
-_ZERO_FRACTIONS = {"ms": ".000", "us": ".000000", "ns": ".000000000"}
 _BACKSLASH = ord("\\")
 
 
@@ -30,16 +30,20 @@ def scalar_text(array: pa.Array, field: pa.Field) -> pa.StringArray:
     if pa.types.is_decimal(kind):
         return _decimal_text(array)
     if pa.types.is_temporal(kind):
-        return _temporal_text(array)
+        return temporal_text(array)
     if types.is_bytes(kind):
-        encoded = [value and b64encode(value) for value in array.to_pylist()]
-        return pa.array(encoded, pa.string())
+        return _base64_text(array)
     return array.cast(pa.string())
 
 
 def json_text(array: pa.Array, field: pa.Field) -> pa.StringArray:
     """Each value as compact JSON. A union is its bare value, and null is the text `null`."""
     return _json_or_null(array, field).fill_null("null")
+
+
+def is_json_string(kind: pa.DataType) -> bool:
+    """Whether every value of this scalar type is its plain text, in quotes."""
+    return bool(pa.types.is_string(kind) or pa.types.is_temporal(kind) or types.is_bytes(kind))
 
 
 def key_text(name: str) -> str:
@@ -61,8 +65,7 @@ def _json_or_null(array: pa.Array, field: pa.Field) -> pa.StringArray:
     if pa.types.is_floating(kind):
         finite = pc.is_finite(array)
         return pc.if_else(finite, text, _join('"', text, '"')) if finite.false_count else text
-    bare = pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind)
-    return text if bare else _join('"', text, '"')
+    return _join('"', text, '"') if is_json_string(kind) else text
 
 
 def _join(*parts: str | pa.Array) -> pa.StringArray:
@@ -159,42 +162,14 @@ def _decimal_text(array: pa.Array) -> pa.StringArray:
     return _join(sign, pc.binary_replace_slice(padded, -kind.scale, -kind.scale, "."))
 
 
-def _temporal_text(array: pa.Array) -> pa.StringArray:
-    kind = array.type
-    if pa.types.is_time(kind):
-        return _without_zero_fraction(_time_text(array), kind.unit)
-    if pa.types.is_date(kind):
-        return _calendar_text(array)
-    text = _without_zero_fraction(_calendar_text(array.view(pa.timestamp(kind.unit))), kind.unit)
-    return _join(text, "Z") if kind.tz else text
-
-
-def _time_text(array: pa.Array) -> pa.StringArray:
-    """Avro does not keep a time within the day. One outside it is given as its count and unit: `-1ms`."""
-    text = array.cast(pa.string())
-    outside = pc.starts_with(text, "<")
-    if not outside.true_count:
-        return text
-    counts = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
-    return pc.if_else(outside, _join(counts.cast(pa.string()), array.type.unit), text)
-
-
-def _calendar_text(array: pa.Array) -> pa.StringArray:
-    text = array.cast(pa.string())
-    far = pc.starts_with(text, "<").fill_null(False)  # Arrow gives up beyond the year 32767
-    if far.true_count:
-        moments = array.filter(far).to_numpy(zero_copy_only=False)
-        text = pc.replace_with_mask(text, far, pa.array(_far_text(moments), pa.string()))
-    return pc.replace_substring(text, " ", "T") if pa.types.is_timestamp(array.type) else text
-
-
-def _far_text(moments: NDArray[np.datetime64]) -> list[str]:
-    """numpy takes the least count for "not a time". It is the next count, less one in the last digit."""
-    counts = moments.view(np.int64)
-    least = np.isnat(moments)
-    texts = np.datetime_as_string((counts + least).view(moments.dtype)).tolist()
-    return [text[:-1] + str(int(text[-1]) - int(less)) for text, less in zip(texts, least, strict=True)]
-
-
-def _without_zero_fraction(text: pa.StringArray, unit: str) -> pa.StringArray:
-    return pc.replace_substring(text, _ZERO_FRACTIONS[unit], "") if unit in _ZERO_FRACTIONS else text
+def _base64_text(array: pa.Array) -> pa.StringArray:
+    """Filled up to whole groups of three bytes, all the values are encoded in one call."""
+    values = array.cast(pa.binary()).fill_null(b"")
+    missing = -np.diff(stored_offsets(values)) % 3
+    fillings = pa.array([b"", b"\0", b"\0\0"]).take(missing)
+    groups, offsets = text_bytes(pc.binary_join_element_wise(values, fillings, b""))
+    characters = np.frombuffer(bytearray(b64encode(groups.data)), np.uint8)
+    ends = offsets.astype(np.int64) // 3 * 4
+    for back in (1, 2):
+        characters[ends[1:][missing >= back] - back] = ord("=")
+    return from_text_bytes(characters, ends, validity(array))

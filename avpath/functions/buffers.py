@@ -35,13 +35,6 @@ def from_numbers(values: Numbers, kind: pa.DataType, valid: Mask) -> pa.Array:
     return pa.Array.from_buffers(kind, len(stored), [bitmap(valid), pa.py_buffer(stored)])
 
 
-def from_text_bytes(data: Numbers | bytes, offsets: Numbers, valid: Mask) -> pa.StringArray:
-    if offsets[-1] > np.iinfo(np.int32).max:
-        raise pa.ArrowCapacityError("the texts of one batch exceed 2 GB")
-    buffers = [bitmap(valid), pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.string(), len(valid), buffers)
-
-
 def text_lengths(text: pa.Array) -> pa.Array:
     """In characters."""
     return pc.binary_length(text) if is_ascii(text) else pc.utf8_length(text)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from avpath.columns import Mask
+from avpath.columns import Mask, from_text_bytes
 from avpath.functions import clock
-from avpath.functions.buffers import Numbers, from_text_bytes
+from avpath.functions.buffers import Numbers
 from avpath.functions.date_patterns import NAMES, Part
 from avpath.kernels.loops import Loop
 

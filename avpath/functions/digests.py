@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from avpath.columns import text_bytes
-from avpath.functions.buffers import Numbers, from_text_bytes, present
+from avpath.columns import from_text_bytes, text_bytes
+from avpath.functions.buffers import Numbers, present
 from avpath.kernels import kernel
 
 _BLOCK = 64

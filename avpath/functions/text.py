@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
-from avpath.columns import is_ascii, only_where, text_bytes, to_mask
+from avpath.columns import from_text_bytes, is_ascii, only_where, text_bytes, to_mask
 from avpath.functions.binding import INTEGER, SINGLE, TEXT, array_of, call, constant, expect
-from avpath.functions.buffers import from_text_bytes, numbers, present, redo
+from avpath.functions.buffers import numbers, present, redo
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, function
 from avpath.functions.refusals import refuse
 from avpath.printing import scalar_text

@@ -1,15 +1,21 @@
-"""Random calls of the functions that have compiled loops, held equal to the same loops interpreted."""
+"""Random calls of the code that has compiled loops, held equal to the same loops interpreted."""
 
 import datetime as dt
 import hashlib
 import hmac
 import math
+from base64 import b64encode
+from decimal import Decimal
 from unittest.mock import patch
 
 import pyarrow as pa
+import pytest
 
 from avpath.functions import digests
 from avpath.kernels import Patience, loops
+from avpath.printing import scalar_text
+from refold.formats.avro.layout import layout
+from refold.formats.avro.logical import to_stored
 from support.function_calls import printed
 from support.json_cases import random_number
 
@@ -63,3 +69,36 @@ def check_loops(chance):
         found = digests.hex_digests(pa.array([b"before", *messages])[1:], key).to_pylist()
     hashes = (hashlib.sha256(each) if key is None else hmac.new(key, each, "sha256") for each in messages)
     assert found == [each.hexdigest() for each in hashes]
+
+    _check_printing(chance, moments)
+    _check_avro_decimals(chance)
+
+
+def _texts(array):
+    return scalar_text(array, pa.field("", array.type)).to_pylist()
+
+
+def _check_printing(chance, moments):
+    unit, spec = chance.choice([("s", "seconds"), ("ms", "milliseconds"), ("us", "microseconds")])
+    fractions = {"s": [0], "ms": [0, 1000, 100_000], "us": [0, 1, 1000, 120_000]}[unit]
+    zone = chance.choice([None, dt.UTC])
+    moments = [each.replace(microsecond=chance.choice(fractions), tzinfo=zone) for each in moments]
+    clocks = [each.time() for each in moments]
+    time_type = pa.time64(unit) if unit == "us" else pa.time32(unit)
+    for values, kind in ((moments, pa.timestamp(unit, zone)), (clocks, time_type)):
+        spelled = [each.isoformat(timespec=spec if each.microsecond else "seconds") for each in values]
+        array = pa.array([values[0], None, *values], kind)[1:]
+        assert in_both_lanes(_texts, array) == [None, *(text.replace("+00:00", "Z") for text in spelled)]
+    blobs = [chance.choice([None, chance.randbytes(chance.randrange(8))]) for _ in moments]
+    expected = [None if blob is None else b64encode(blob).decode() for blob in blobs]
+    assert _texts(pa.array([b"before", *blobs])[1:]) == expected
+
+
+def _check_avro_decimals(chance):
+    kind, bits = chance.choice([(pa.decimal128(38), 126), (pa.decimal256(76), 252)])
+    edges = (chance.choice([-1, 1]) * (1 << chance.randrange(bits)) for _ in range(20))
+    integers = [edge + chance.randint(-1, 1) for edge in edges]
+    array = pa.array(map(Decimal, [1, *integers]), kind)[1:]
+    (node,) = layout(pa.schema({"n": kind})).children
+    stored = in_both_lanes(lambda: to_stored(node, array, pytest.fail).to_pylist())
+    assert stored == [n.to_bytes(max(n, ~n).bit_length() // 8 + 1, signed=True) for n in integers]

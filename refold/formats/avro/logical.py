@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from avpath.columns import stored_offsets
+from avpath.columns import is_utf8, stored_offsets
+from avpath.kernels.loops import Loop
 from avpath.wording import shown
 from refold.formats.avro.layout import Node, stored_type
 from refold.schemas import uuids
@@ -126,11 +127,11 @@ def _validate(array: pa.Array, report: Report, reason: str, start: int = 0) -> N
 def _is_text(array: pa.Array) -> bool:
     """Quicker than validating each string: the bytes are UTF-8, and no string starts mid-character."""
     offsets = stored_offsets(array)
-    data = numbers(array.buffers()[2], np.int8, int(offsets[-1]))
-    if data.min(initial=0) >= 0:
+    data = numbers(array.buffers()[2], np.uint8, int(offsets[-1]))
+    if data.max(initial=0) < 0x80:
         return True
-    whole = pa.StringArray.from_buffers(1, pa.py_buffer(offsets[[0, -1]]), array.buffers()[2])
-    return _is_valid(whole) and bool(data.take(offsets[: offsets.searchsorted(len(data))]).min() >= -0x40)
+    firsts = data.take(offsets[: offsets.searchsorted(len(data))])
+    return is_utf8(data) and bool(firsts.view(np.int8).min() >= -0x40)
 
 
 def _decimals(node: Node, width: int, length: int, buffers: list[Any], report: Report) -> Matrix:
@@ -156,21 +157,35 @@ def _decimals(node: Node, width: int, length: int, buffers: list[Any], report: R
 
 def _decimal_bytes(node: Node, array: pa.Array, report: Report) -> pa.Array:
     width, size = array.type.byte_width, node.attributes.get("size", 0)
-    digits = _matrix(array.buffers()[1], len(array), width, array.offset)[:, ::-1]
-    signs = (digits[:, :1] >> 7) * np.uint8(0xFF)
-    # A leading byte can go if it only repeats the sign, and the next byte still shows the sign.
-    needed = np.ones(digits.shape, bool)
-    needed[:, :-1] = (digits[:, :-1] != signs) | ((digits[:, 1:] ^ signs) >= 0x80)
-    sizes = width - needed.argmax(axis=1)
-    if node.kind == "fixed":
-        too_long = (sizes > size) & np.asarray(array.is_valid())
-        report_where(too_long, report, lambda at: f"{node.path}: {array[at]} does not fit in {size} bytes")
-        return _fixed(
-            np.hstack([signs.repeat(max(size - width, 0), axis=1), digits[:, max(width - size, 0) :]])
+    digits = numbers(array.buffers()[1], np.uint8, len(array) * width, array.offset * width)
+    data, offsets = np.empty(len(digits), np.uint8), np.zeros(len(array) + 1, np.int32)
+    _shortest_big_endian(digits, width, data, offsets)
+    if node.kind != "fixed":
+        return pa.Array.from_buffers(
+            pa.binary(), len(array), [None, pa.py_buffer(offsets), pa.py_buffer(data)]
         )
-    offsets = np.concatenate([[0], sizes.cumsum()]).astype(np.int32)
-    data = digits[np.arange(width) >= width - sizes[:, None]]
-    return pa.Array.from_buffers(pa.binary(), len(array), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+    too_long = (np.diff(offsets) > size) & np.asarray(array.is_valid())
+    report_where(too_long, report, lambda at: f"{node.path}: {array[at]} does not fit in {size} bytes")
+    matrix = digits.reshape(len(array), width)[:, ::-1]
+    signs = (matrix[:, :1] >> 7) * np.uint8(0xFF)
+    return _fixed(np.hstack([signs.repeat(max(size - width, 0), axis=1), matrix[:, max(width - size, 0) :]]))
+
+
+@Loop
+def _shortest_big_endian(digits: Any, width: int, data: Any, offsets: Any) -> None:
+    """Of little-endian integers. A leading byte goes if it only repeats the next one's sign."""
+    written = 0
+    for row in range(len(offsets) - 1):
+        number = digits[row * width : (row + 1) * width]
+        top = width - 1
+        sign = 0xFF * (number[top] >> 7)
+        while top > 0 and number[top] == sign:
+            top -= 1
+        top += (number[top] ^ sign) >> 7
+        for at in range(top + 1):
+            data[written + at] = number[top - at]
+        written += top + 1
+        offsets[row + 1] = written
 
 
 def _uuid_bytes(node: Node, array: pa.Array, report: Report) -> Matrix:

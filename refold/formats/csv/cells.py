@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from avpath.columns import is_utf8
 from refold.errors import RunError
 from refold.formats.contract import Unreadable
 from refold.formats.csv.cutting import Chunk
@@ -45,14 +46,11 @@ def read_cells(chunk: Chunk, wanted: Mapping[str, pa.DataType], nulls: Sequence[
 
 
 def _check_encoding(chunk: Chunk) -> None:
-    buffers = [None, pa.py_buffer(np.array([0, chunk.piece.length])), pa.py_buffer(chunk.piece.padded)]
-    try:
-        pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
-    except pa.ArrowInvalid:
+    if not is_utf8(chunk.piece.padded[: chunk.piece.length]):
         valid = chunk.text.decode(errors="surrogateescape")
         line = count_line_ends(re.split("[\udc80-\udcff]", valid, maxsplit=1)[0].encode()) + 1
         place = "" if chunk.first_line is None else f", line {chunk.first_line + line}"
-        raise RunError(f"{chunk.file}{place}: {NOT_UTF8}") from None
+        raise RunError(f"{chunk.file}{place}: {NOT_UTF8}")
 
 
 def _by_kernel(chunk: Chunk, wanted: Mapping[str, pa.DataType]) -> Cells | None:

@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from avpath import types
 from avpath.kernels.machine import BLOCK, extent
-from avpath.printing import json_text, key_text
+from avpath.printing import is_json_string, json_text, key_text, scalar_text
 from refold.formats.json.fast import write_kernel as kernel
 from refold.formats.scanning.number_writing import UNSURE
 
-# The kernel prints these itself. Arrow prints all other scalars, and the kernel copies that text.
+# The kernel prints these itself. All other scalars are printed first, and it copies or quotes that text.
 _OPERATIONS = {
-    pa.string(): kernel.STRING,
     pa.int32(): kernel.LONG,
     pa.int64(): kernel.LONG,
     pa.float64(): kernel.DOUBLE,
@@ -101,7 +100,8 @@ class FastWriter:
             node.children.append(self._compile(types.member(field), ":" if types.is_map(field) else ""))
             self._emit(kernel.NEXT, target=node.number)
         else:
-            node = self._start(field, _OPERATIONS.get(field.type, kernel.PRINTED), text)
+            other = kernel.STRING if is_json_string(field.type) else kernel.PRINTED
+            node = self._start(field, _OPERATIONS.get(field.type, other), text)
         self._aim(node.number)
         return node
 
@@ -124,7 +124,9 @@ def _bind(
     node: _Node, array: pa.Array, program: NDArray[Any], bound: list[pa.Array], prints_doubles: bool
 ) -> None:
     operation, first_member, children = node.operation, 0, []
-    if operation == kernel.PRINTED or (operation == kernel.DOUBLE and not prints_doubles):
+    if operation == kernel.STRING:
+        array = array if array.type == pa.string() else scalar_text(array, node.field)
+    elif operation == kernel.PRINTED or (operation == kernel.DOUBLE and not prints_doubles):
         array = json_text(array, node.field)
         program[node.number, _OPERATION] = kernel.PRINTED
     elif operation == kernel.LONG and array.type.bit_width < 64:
