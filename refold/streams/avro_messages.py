@@ -10,10 +10,10 @@ from fastavro.schema import to_parsing_canonical_form
 
 from avpath.needs import EVERYTHING
 from refold.errors import RunError
-from refold.formats.avro import codecs
 from refold.formats.avro.container import Chunk, Header
 from refold.formats.avro.decoder import Decoder
 from refold.formats.avro.schema import to_avro
+from refold.formats.avro.varints import Bytes
 from refold.formats.avro.writer import AvroWriter
 from refold.formats.contract import Decoded, Inferred, Unreadable
 from refold.formats.memory import MemoryReader
@@ -52,11 +52,9 @@ class AvroCodec:
     def _decoded(self, messages: Sequence[bytes], fast: bool) -> Decoded:
         if not all(message.startswith(self._prefix) for message in messages):
             raise RunError(f"it does not start with the schema id {self._schema_id}")
-        contents = [codecs.content("null", memoryview(message)[len(self._prefix) :]) for message in messages]
-        count = len(contents)
-        return self._decoder(fast)(
-            Chunk(self._file, self._header, None, 0, [0] * count, [1] * count, contents)
-        )
+        parts: list[Bytes] = [memoryview(message)[len(self._prefix) :] for message in messages]
+        starts, counts, sizes = [0] * len(parts), [1] * len(parts), list(map(len, parts))
+        return self._decoder(fast)(Chunk(self._file, self._header, None, 0, starts, counts, sizes, parts))
 
 
 def canonical_form(schema: pa.Schema) -> str:

@@ -75,8 +75,10 @@ def test_a_wrong_snappy_checksum(fast, tmp_path):
 def test_a_block_that_does_not_decompress(codec, fast, tmp_path):
     block = codecs.compress(codec, memoryview(bytes(range(100))))
     for broken in (block[:-8], b"\x07" * 30):
-        with pytest.raises(RunError, match=r"block 1 .* is damaged"):
-            read_table(save_blocks(tmp_path / "a.avro", record(v="int"), [(100, broken)], codec), fast=fast)
+        for before in (0, 2):
+            blocks = [(100, block)] * before + [(100, broken), (100, block)]
+            with pytest.raises(RunError, match=rf"block {before + 1} .* is damaged"):
+                read_table(save_blocks(tmp_path / "a.avro", record(v="int"), blocks, codec), fast=fast)
 
 
 @pytest.mark.parametrize(

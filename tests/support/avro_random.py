@@ -193,10 +193,10 @@ def check_reading(rng, folder):
         _assert_alike(sound, fast(chunk))
         for _ in range(15):
             index = rng.randrange(len(blocks))
-            counts, contents = list(chunk.counts), list(chunk.contents)
+            counts, parts = list(chunk.counts), list(chunk.parts)
             counts[index] += rng.random() < 0.05
-            contents[index] = codecs.content("null", damaged(rng, blocks[index][1]))
-            changed = structs.replace(chunk, counts=counts, contents=contents)
+            parts[index] = damaged(rng, blocks[index][1])
+            changed = structs.replace(chunk, counts=counts, sizes=list(map(len, parts)), parts=parts)
             _assert_alike(_attempt(library, changed), _attempt(fast, changed))
     write_table(path, read_table(path, fast=True), True, compression=rng.choice(codecs.CODECS[:4]))
     sound_file = path.read_bytes()
@@ -210,7 +210,7 @@ def check_reading(rng, folder):
 def _blocks_in(path):
     reader = reader_of(path)
     chunks = reader.chunks(Split(reader.files[0]))
-    return [(chunk.starts, chunk.counts, chunk.contents) for chunk in chunks]
+    return [(chunk.starts, chunk.counts, chunk.sizes, chunk.parts, chunk.checksums) for chunk in chunks]
 
 
 def check_writing(rng, folder):

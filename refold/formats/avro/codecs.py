@@ -1,7 +1,7 @@
 """The compression of blocks."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -13,12 +13,10 @@ from refold.formats.avro.varints import Bytes, DamageError, unsigned_bytes
 from refold.limits import MAX_BLOCK_BYTES
 
 CODECS = ("null", "snappy", "deflate", "zstandard", "bzip2", "xz")
+SIZED_CODECS = ("null", "snappy")
 PADDING = 64  # bytes after a buffer's content, which let the kernels load and copy whole words
 _RAW_DEFLATE = -15
 TOO_LARGE = f"it expands past the limit of {MAX_BLOCK_BYTES >> 20} MiB"
-
-# A block's bytes, their size once expanded, and for snappy their checksum. Only snappy is still compressed.
-Content = tuple[Bytes, int, int]
 
 
 def compress(codec: str, data: memoryview) -> bytes:
@@ -32,15 +30,28 @@ def compress(codec: str, data: memoryview) -> bytes:
     return bytes(_library(codec).compress(data))
 
 
-def content(codec: str, block: Bytes) -> Content:
-    """Not for snappy, which states how far a block expands. These are expanded now, to keep chunks small."""
-    data = block if codec == "null" else _decompress(codec, block)
-    return data, len(data), 0
+def held(codec: str, blocks: Iterable[Bytes], room: int) -> list[Bytes]:
+    """Blocks that do not state how far they expand are expanded now, and only until `room` is used up.
+
+    They stop short of a damaged block, unless it is the first.
+    """
+    if codec in SIZED_CODECS:
+        return list(blocks)
+    parts: list[Bytes] = []
+    for block in blocks:
+        try:
+            parts.append(_decompress(codec, block))
+        except DamageError:
+            if parts:
+                break
+            raise
+        if (room := room - len(parts[-1])) <= 0:
+            break
+    return parts
 
 
-def expand(codec: str, contents: Sequence[Content]) -> pa.Buffer:
-    """The blocks' records end to end, followed by `PADDING`."""
-    parts, sizes, checksums = zip(*contents, strict=True)
+def expand(codec: str, parts: Sequence[Bytes], sizes: Sequence[int], checksums: Sequence[int]) -> pa.Buffer:
+    """The records of the `held` blocks end to end, followed by `PADDING`."""
     if codec != "snappy":
         return pa.py_buffer(b"".join((*parts, bytes(PADDING))))
     total = sum(sizes)

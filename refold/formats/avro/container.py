@@ -11,7 +11,7 @@ from msgspec import Struct
 from refold.errors import RunError
 from refold.formats.avro import codecs
 from refold.formats.avro.frames import BLOCK_OVERHEAD, SYNC_SIZE, find_frames
-from refold.formats.avro.varints import DamageError, long_bytes, read_long
+from refold.formats.avro.varints import Bytes, DamageError, long_bytes, read_long
 from refold.formats.contract import Split
 from refold.formats.endings import compression_of
 from refold.limits import MAX_RECORD_BYTES
@@ -42,18 +42,25 @@ class Chunk(Struct):
     size: int = 0  # in the file
     starts: list[int] = []
     counts: list[int] = []
-    contents: list[codecs.Content] = []
+    sizes: list[int] = []  # once expanded
+    parts: list[Bytes] = []  # only snappy is still compressed
+    checksums: list[int] = []  # of snappy
 
     def expand(self) -> pa.Buffer:
         try:
-            return codecs.expand(self.header.codec, self.contents)
+            return self._expanded(slice(None))
         except DamageError as damage:
-            for block, content in enumerate(self.contents):
+            for block in range(len(self.parts)):
                 try:
-                    codecs.expand(self.header.codec, [content])
+                    self._expanded(slice(block, block + 1))
                 except DamageError as its_own:
                     raise self.error(block, f"is damaged: {its_own}") from its_own
             raise self.error(0, f"or one soon after it is damaged: {damage}") from damage
+
+    def _expanded(self, blocks: slice) -> pa.Buffer:
+        return codecs.expand(
+            self.header.codec, self.parts[blocks], self.sizes[blocks], self.checksums[blocks]
+        )
 
     def error(self, block: int, complaint: str, record: int | None = None) -> RunError:
         """`block` counts from the start of the chunk, and `record` from the start of that block."""
@@ -217,16 +224,18 @@ def _fill(chunk: Chunk, window: _Window, position: int, end: int | None, room: i
             continue
         if frames is None:
             raise chunk.error(len(chunk.counts), "is truncated: the file ends inside it")
-        for count, first, stop, size, checksum, position in frames:
-            block = data[first:stop]
-            content = (block, size, checksum) if codec == "snappy" else codecs.content(codec, block)
-            if content[1] > MAX_RECORD_BYTES and content[1] > count * MAX_RECORD_BYTES:
-                raise DamageError(f"a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
-            chunk.counts.append(count)
-            chunk.contents.append(content)
-            chunk.starts.append(offset + position)
-            room -= max(stop - first, content[1]) + BLOCK_OVERHEAD
-            records -= count
-            if room <= 0:
-                break
+        parts = codecs.held(codec, map(data.__getitem__, map(slice, frames.firsts, frames.stops)), room)
+        counts, ends = frames.counts[: len(parts)], frames.ends[: len(parts)]
+        sizes = frames.sizes if codec in codecs.SIZED_CODECS else list(map(len, parts))
+        chunk.starts += [offset + end for end in ends]
+        chunk.counts += counts
+        chunk.sizes += sizes
+        chunk.parts += parts
+        chunk.checksums += frames.checksums[: len(parts)]
+        if sizes[-1] > max(counts[-1], 1) * MAX_RECORD_BYTES:  # such a block leaves no room for another
+            complaint = f"is damaged: a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+            raise chunk.error(len(chunk.counts) - 1, complaint)
+        room -= max(ends[-1] - position, sum(sizes)) + len(parts) * BLOCK_OVERHEAD
+        records -= sum(counts)
+        position = ends[-1]
     return position

@@ -40,7 +40,7 @@ def _translated(text: bytes, unrolled: Trails) -> pa.Schema:
 
 
 def blocks_of(chunk: Chunk, expanded: pa.Buffer) -> list[bytes]:
-    ends = accumulate((size for _, size, _ in chunk.contents), initial=0)
+    ends = accumulate(chunk.sizes, initial=0)
     return [expanded[start:stop].to_pybytes() for start, stop in pairwise(ends)]
 
 

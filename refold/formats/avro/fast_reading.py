@@ -97,7 +97,7 @@ class FastDecoder:
 
 def _block_ends(chunk: Chunk) -> Numbers | None:
     """The row and the position at which each block with records ends. None if another block has bytes."""
-    blocks = np.array([chunk.counts, [size for _, size, _ in chunk.contents]], np.int64).T
+    blocks = np.array([chunk.counts, chunk.sizes], np.int64).T
     is_empty = blocks[:, 0] == 0
     return None if blocks[is_empty].any() else np.ascontiguousarray(blocks[~is_empty].cumsum(axis=0))
 

@@ -1,6 +1,6 @@
 """Finds the blocks in a stretch of a container file. They are many: often one for each 16 kB."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,15 +26,23 @@ _DAMAGE = {
 }
 
 
-# A block's count, where its data starts and ends, the data's size, its checksum, and where the block ends.
-# For snappy, the data is what lies between its length and its checksum, and the size is that once expanded.
-Frame = list[int]
+class Frames(NamedTuple):
+    """For snappy, a block's data lies between its length and its checksum, and its size is that expanded."""
+
+    counts: list[int]
+    firsts: list[int]  # of the data
+    stops: list[int]
+    sizes: list[int]
+    checksums: list[int]
+    ends: list[int]  # of the whole blocks
+
+
 _COUNT, _FIRST, _STOP, _SIZE, _CHECKSUM, _END = range(6)
 
 
 def find_frames(
     data: memoryview, position: int, last: int, sync: bytes, is_snappy: bool, room: int, records: int
-) -> list[Frame] | None:
+) -> Frames | None:
     """The blocks that start from `position` to `last`, until `room` or `records` is used up.
 
     None if `data` ends inside the first. They stop short of a damaged block, unless it is the first.
@@ -44,7 +52,7 @@ def find_frames(
     work = min(len(data) - position, room) // _BYTES_PER_WORK
     outcome = _walk.run(work, *arrays, position, last, is_snappy, room, records)
     if outcome > 0:
-        return list(found[:outcome].tolist())
+        return Frames(*found[:outcome].T.tolist())
     if -outcome == _BAD_NUMBERS:
         try:
             count, position = read_long(data, position)

@@ -83,8 +83,10 @@ class AvroReader(Reader[Chunk]):
                 return None
             whole.starts += chunk.starts[: len(chunk.counts)]
             whole.counts += chunk.counts
-            whole.contents += chunk.contents
-        if sum(size for _, size, _ in whole.contents) > _CHUNK_BYTES:
+            whole.sizes += chunk.sizes
+            whole.parts += chunk.parts
+            whole.checksums += chunk.checksums
+        if sum(whole.sizes) > _CHUNK_BYTES:
             return None
         return Joined(whole, [sum(chunk.counts) for chunk in chunks], [chunk.size for chunk in chunks])
 
