@@ -1,6 +1,5 @@
 """The `refold` command. Its verbs import what they use when they run, so that `--help` is quick."""
 
-import atexit
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -68,10 +67,9 @@ def _options(
 
 
 def main() -> None:
-    atexit.register(skip_teardown)  # first, so that it runs after the other handlers
     try:
         launch(make_app([verb for verb in VERBS if verb in sys.argv[1:2]] or VERBS), "refold")
-    except BaseException as ending:
-        if not isinstance(ending, SystemExit) or ending.code:
-            atexit.unregister(skip_teardown)
+    except SystemExit as ending:
+        if not ending.code:
+            skip_teardown()
         raise

@@ -1,7 +1,9 @@
 """Two shortcuts that the command takes for as long as no code of its user's has been loaded."""
 
+import atexit
 import os
 import sys
+import threading
 from contextlib import suppress
 from importlib.util import find_spec
 
@@ -34,7 +36,10 @@ def hide_pandas() -> None:
 
 def skip_teardown() -> None:
     """Ends the process with success. Freeing every object first takes 0.03 s, and none of ours needs it."""
-    if not _has_users_code:
+    if _has_users_code or sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        return
+    atexit._run_exitfuncs()
+    with suppress(OSError):  # the usual way out then reports it
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
         os._exit(0)

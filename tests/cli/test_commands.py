@@ -62,6 +62,11 @@ def test_a_file_that_the_user_s_own_code_leaves_open_is_written(tmp_path, step):
     assert (tmp_path / "log").read_text() == "never flushed"
 
 
+def test_exit_handlers_that_came_before_the_command_still_run(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import atexit\natexit.register(print, 'at exit')")
+    assert refold("--version", cwd=tmp_path, env={"PYTHONPATH": "."}).stdout.endswith("\nat exit\n")
+
+
 def test_buffered_output_is_written_or_the_command_fails(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     assert refold("--version").stdout.startswith("refold ")
