@@ -13,10 +13,10 @@ from refold.errors import RunError
 from refold.formats.avro.container import Chunk, Header
 from refold.formats.avro.decoder import Decoder
 from refold.formats.avro.schema import to_avro
-from refold.formats.avro.varints import Bytes
 from refold.formats.avro.writer import AvroWriter
 from refold.formats.contract import Decoded, Inferred, Unreadable
 from refold.formats.memory import MemoryReader
+from refold.formats.varints import Bytes
 from refold.streams.codecs import Kernels
 
 

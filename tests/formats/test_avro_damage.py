@@ -4,7 +4,7 @@ import pytest
 
 from refold.errors import RunError
 from refold.formats.avro import codecs
-from refold.formats.avro.varints import long_bytes, unsigned_bytes
+from refold.formats.varints import long_bytes, unsigned_bytes
 from support.avro_files import SYNC, array, read_table, record, save, save_blocks
 from support.files import DATA
 

@@ -14,8 +14,8 @@ from avpath.needs import EVERYTHING, NOTHING
 from avpath.values import to_records
 from refold.formats.avro import reader as reader_module
 from refold.formats.avro.codecs import CODECS
-from refold.formats.avro.varints import long_bytes
 from refold.formats.contract import SchemaMisfitError, Split
+from refold.formats.varints import long_bytes
 from support.avro_files import array, read_table, reader_of, record, save, save_blocks
 from support.files import DATA, EXAMPLES, decode_all, read_records
 

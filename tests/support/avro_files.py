@@ -9,8 +9,8 @@ import pyarrow as pa
 from avpath.needs import EVERYTHING
 from refold.formats.avro.container import Header
 from refold.formats.avro.reader import AvroInput
-from refold.formats.avro.varints import long_bytes
 from refold.formats.avro.writer import AvroOutput
+from refold.formats.varints import long_bytes
 from support.files import decode_all, local_file
 
 SYNC = bytes(range(100, 116))

@@ -11,9 +11,9 @@ from msgspec import Struct
 from refold.errors import RunError
 from refold.formats.avro import codecs
 from refold.formats.avro.frames import BLOCK_OVERHEAD, SYNC_SIZE, find_frames
-from refold.formats.avro.varints import Bytes, DamageError, long_bytes, read_long
 from refold.formats.contract import Split
 from refold.formats.endings import compression_of
+from refold.formats.varints import Bytes, DamageError, long_bytes, read_long
 from refold.limits import MAX_RECORD_BYTES
 from refold.storage.location import File
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from avpath.kernels.loops import Loop
 from refold.formats.avro.codecs import TOO_LARGE
-from refold.formats.avro.varints import DamageError, read_long
+from refold.formats.varints import DamageError, read_long
 from refold.limits import MAX_BLOCK_BYTES
 
 SYNC_SIZE = 16

@@ -18,7 +18,7 @@ from avpath.avro_schema import PRIMITIVES
 from avpath.columns import stored_offsets
 from refold.formats.avro.columns import Buffers, Column
 from refold.formats.avro.layout import Node
-from refold.formats.avro.varints import long_bytes
+from refold.formats.varints import long_bytes
 
 _PLAIN_KINDS = {"string": "bytes", "enum": "int"}
 

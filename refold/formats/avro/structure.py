@@ -9,7 +9,7 @@ from collections.abc import Callable
 from avpath.avro_schema import Trail
 from refold.formats.avro.container import Chunk
 from refold.formats.avro.layout import Node
-from refold.formats.avro.varints import DamageError, read_long, read_unsigned
+from refold.formats.varints import DamageError, read_long, read_unsigned
 from refold.limits import MAX_FIELDS, MAX_NESTING
 
 Skip = Callable[[bytes, int], int]  # from the position of a value to the position after it

@@ -16,8 +16,8 @@ from refold.formats.avro.frames import SYNC_SIZE
 from refold.formats.avro.layout import layout
 from refold.formats.avro.schema import to_avro
 from refold.formats.avro.structure import weight
-from refold.formats.avro.varints import long_bytes
 from refold.formats.contract import FileWriter, OutputFormat, Writer
+from refold.formats.varints import long_bytes
 from refold.limits import MAX_RECORD_BYTES
 from refold.storage.location import File
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from refold.formats.avro.varints import long_bytes, read_long, read_unsigned
+from refold.formats.varints import long_bytes, read_long, read_unsigned
 from refold.limits import MAX_NESTING
 
 MAGIC = b"PAR1"

@@ -1,10 +1,10 @@
-"""Avro's variable-length integers."""
+"""Variable-length integers, as Avro, snappy and Parquet's footers spell them."""
 
 Bytes = bytes | memoryview
 
 
 class DamageError(Exception):
-    """The bytes are not valid Avro. Whoever knows the file and the place makes a `RunError` of it."""
+    """The bytes break their format. Whoever knows the file and the place makes a `RunError` of it."""
 
 
 def read_unsigned(data: Bytes, position: int) -> tuple[int, int]:
