@@ -24,7 +24,10 @@ def launch(app: typer.Typer, name: str) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
     _spare_the_collector()
     try:
-        app(arguments, prog_name=name)
+        try:
+            app(arguments, prog_name=name)
+        finally:
+            _flush_output()
     except Exception as error:
         if debug:
             raise
@@ -33,6 +36,18 @@ def launch(app: typer.Typer, name: str) -> None:
         else:
             print(f"error: {type(error).__name__}: {error}\n  --debug shows the traceback", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))
+
+
+def _flush_output() -> None:
+    """Left to the interpreter's exit, a failure here may go unreported."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would try again
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        raise
 
 
 def _use_utf8(may_restart: bool) -> None:

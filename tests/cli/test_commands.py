@@ -2,8 +2,10 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 
+from support.avro_files import write_table
 from support.files import EXAMPLES
 from support.pipelines import REFOLD, json_lines, refold
 
@@ -67,13 +69,26 @@ def test_exit_handlers_that_came_before_the_command_still_run(tmp_path):
     assert refold("--version", cwd=tmp_path, env={"PYTHONPATH": "."}).stdout.endswith("\nat exit\n")
 
 
-def test_buffered_output_is_written_or_the_command_fails(monkeypatch):
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
+@pytest.mark.parametrize("fields", [10, 250, 1000])
+def test_buffered_output_is_written_or_the_command_fails(fields, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    assert refold("--version").stdout.startswith("refold ")
+    (path := tmp_path / "a.json").write_text(json.dumps({f"a_long_field_{n:05}": 1 for n in range(fields)}))
+    assert refold("schema", path).stdout.count("a_long_field") == fields
     with open("/dev/full", "w") as full:
-        result = subprocess.run([REFOLD, "--version"], stdout=full, stderr=subprocess.PIPE)
-    assert result.returncode != 0
-    assert b"No space left" in result.stderr
+        result = subprocess.run([REFOLD, "schema", path], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (1, "error: [Errno 28] No space left on device\n")
+
+
+@pytest.mark.parametrize("target", ["a.jsonl", "b.avro"])
+def test_a_few_thousand_timestamps_and_decimals_load_no_kernel(target, tmp_path):
+    numbers = pa.array(range(5000), pa.int32())
+    columns = {
+        "at": numbers.cast(pa.int64()).cast(pa.timestamp("ms")),
+        "n": numbers.cast(pa.decimal128(12, 2)),
+    }
+    source = write_table(tmp_path / "a.avro", pa.table(columns))
+    assert "llvmlite" not in imported_by("convert", source, tmp_path / target)
 
 
 def test_select_from_a_pipe_with_a_filter_and_a_parameter():
