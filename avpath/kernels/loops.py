@@ -13,6 +13,7 @@ from avpath.kernels import Patience, kernel
 
 # Interpreting loops over this many elements takes about as long as loading their machine code.
 _patience = Patience(100_000)
+WORK_PER_VALUE = 4  # for a loop over the bytes of short values; a small file must not wait for a compile
 
 
 class Loop:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath.columns import is_utf8, stored_offsets
-from avpath.kernels.loops import Loop
+from avpath.kernels.loops import WORK_PER_VALUE, Loop
 from avpath.wording import shown
 from refold.formats.avro.layout import Node, stored_type
 from refold.schemas import uuids
@@ -159,7 +159,7 @@ def _decimal_bytes(node: Node, array: pa.Array, report: Report) -> pa.Array:
     width, size = array.type.byte_width, node.attributes.get("size", 0)
     digits = numbers(array.buffers()[1], np.uint8, len(array) * width, array.offset * width)
     data, offsets = np.empty(len(digits), np.uint8), np.zeros(len(array) + 1, np.int32)
-    _shortest_big_endian(digits, width, data, offsets)
+    _shortest_big_endian.run(WORK_PER_VALUE * len(array), digits, width, data, offsets)
     if node.kind != "fixed":
         return pa.Array.from_buffers(
             pa.binary(), len(array), [None, pa.py_buffer(offsets), pa.py_buffer(data)]
