@@ -1,13 +1,14 @@
 """How a function is declared: once, with its types and the examples that are its docs and tests."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-from msgspec import Struct
 
 
-class Argument(Struct, frozen=True):
+@dataclass(frozen=True)
+class Argument:
     """An argument as it is known before the run. A many-valued path is typed as an array."""
 
     field: pa.Field
@@ -25,7 +26,8 @@ class ArgumentError(Exception):
         self.hint = hint
 
 
-class Call(Struct, frozen=True):
+@dataclass(frozen=True)
+class Call:
     """A function bound to its arguments' types.
 
     `kernel` takes one array for each argument in `inputs`, all of one length, and returns an array of that
@@ -38,13 +40,15 @@ class Call(Struct, frozen=True):
     can_fail: bool = False  # whether `kernel` may raise BadValuesError
 
 
-class Example(Struct, frozen=True):
+@dataclass(frozen=True)
+class Example:
     expression: str
     result: str  # as JSON text
-    record: Mapping[str, Any] = {}
+    record: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Function(Struct, frozen=True):
+@dataclass(frozen=True)
+class Function:
     """`bind` takes one `Argument` per parameter; its signature and docstring are the reference page.
 
     An `elementwise` function sees single values only. When its first argument is an array or many-valued,
