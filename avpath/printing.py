@@ -43,7 +43,8 @@ def json_text(array: pa.Array, field: pa.Field) -> pa.StringArray:
 
 def is_json_string(kind: pa.DataType) -> bool:
     """Whether every value of this scalar type is its plain text, in quotes."""
-    return bool(pa.types.is_string(kind) or pa.types.is_temporal(kind) or types.is_bytes(kind))
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return not (is_number or pa.types.is_boolean(kind) or pa.types.is_null(kind))
 
 
 def key_text(name: str) -> str:
@@ -59,13 +60,11 @@ def _json_or_null(array: pa.Array, field: pa.Field) -> pa.StringArray:
         return _record_json(array, field)
     if types.is_array(field) or types.is_map(field):
         return _members_json(array, field)
-    if pa.types.is_string(kind):
-        return _quoted(array)
     text = scalar_text(array, field)
     if pa.types.is_floating(kind):
         finite = pc.is_finite(array)
         return pc.if_else(finite, text, _join('"', text, '"')) if finite.false_count else text
-    return _join('"', text, '"') if is_json_string(kind) else text
+    return _quoted(text) if is_json_string(kind) else text
 
 
 def _join(*parts: str | pa.Array) -> pa.StringArray:

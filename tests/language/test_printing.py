@@ -69,6 +69,13 @@ def test_strings_are_escaped():
     assert as_json(pa.array(["skipped", text])[1:]) == [json.dumps(text, ensure_ascii=False)]
 
 
+@pytest.mark.parametrize(
+    "kind", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())]
+)
+def test_arrow_s_other_kinds_of_text_are_json_strings(kind):
+    assert as_json(pa.array(["ab", 'a"b', None], kind)) == ['"ab"', '"a\\"b"', "null"]
+
+
 def test_nested_slices():
     kind = pa.struct({'a"': pa.list_(pa.int64()), "m": pa.map_(pa.string(), pa.struct([]))})
     values = [{'a"': [9]}, {'a"': [1, None], "m": {"k": {}, "n": None}}, None, {'a"': [], "m": {}}, {}]
