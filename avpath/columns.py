@@ -118,9 +118,12 @@ def from_text_bytes(data: NDArray[np.uint8] | bytes, offsets: Indexes, valid: Ma
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
+def all_ascii(data: NDArray[np.uint8]) -> bool:
+    """Several times as quick as `is_utf8`."""
+    return bool(data.max(initial=0) < 0x80)
+
+
 def is_utf8(data: NDArray[np.uint8]) -> bool:
-    if data.max(initial=0) < 0x80:  # several times as quick
-        return True
     buffers = [None, pa.py_buffer(np.array([0, len(data)], np.int64)), pa.py_buffer(data)]
     try:
         pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
@@ -130,7 +133,7 @@ def is_utf8(data: NDArray[np.uint8]) -> bool:
 
 
 def is_ascii(text: pa.Array) -> bool:
-    return bool(text_bytes(text)[0].max(initial=0) < 0x80)
+    return all_ascii(text_bytes(text)[0])
 
 
 def offsets_of(counts: Indexes) -> Indexes:

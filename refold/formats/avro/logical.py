@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from avpath.columns import is_utf8, stored_offsets
+from avpath.columns import all_ascii, is_utf8, stored_offsets
 from avpath.kernels.loops import WORK_PER_VALUE, Loop
 from avpath.wording import shown
 from refold.formats.avro.layout import Node, stored_type
@@ -128,7 +128,7 @@ def _is_text(array: pa.Array) -> bool:
     """Quicker than validating each string: the bytes are UTF-8, and no string starts mid-character."""
     offsets = stored_offsets(array)
     data = numbers(array.buffers()[2], np.uint8, int(offsets[-1]))
-    if data.max(initial=0) < 0x80:
+    if all_ascii(data):
         return True
     firsts = data.take(offsets[: offsets.searchsorted(len(data))])
     return is_utf8(data) and bool(firsts.view(np.int8).min() >= -0x40)

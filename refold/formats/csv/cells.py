@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from avpath.columns import is_utf8
+from avpath.columns import all_ascii, is_utf8
 from refold.errors import RunError
 from refold.formats.contract import Unreadable
 from refold.formats.csv.cutting import Chunk
@@ -46,7 +46,8 @@ def read_cells(chunk: Chunk, wanted: Mapping[str, pa.DataType], nulls: Sequence[
 
 
 def _check_encoding(chunk: Chunk) -> None:
-    if not is_utf8(chunk.piece.padded[: chunk.piece.length]):
+    data = chunk.piece.padded[: chunk.piece.length]
+    if not (all_ascii(data) or is_utf8(data)):
         valid = chunk.text.decode(errors="surrogateescape")
         line = count_line_ends(re.split("[\udc80-\udcff]", valid, maxsplit=1)[0].encode()) + 1
         place = "" if chunk.first_line is None else f", line {chunk.first_line + line}"
