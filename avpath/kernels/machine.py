@@ -139,6 +139,10 @@ double_of: Callable[[int], float] = Operation(
 bytes_at = Operation(bytes, lambda code: code.bytes_at(code.integer(0), code.integer(1)))
 
 
+def load_bit(bits: Bytes, index: int) -> int:
+    return load8(bits, index >> 3) >> (index & 7) & 1
+
+
 def copy_text(target: Bytes, to: int, source: Bytes, start: int, size: int) -> None:
     """Like `copy`, but quicker for the short. Both arrays need a block of room."""
     if size <= BLOCK:

@@ -17,9 +17,9 @@ from avpath.kernels.machine import (
     copy,
     copy_block,
     leading_zeros,
-    load8,
     load32,
     load64,
+    load_bit,
     shift_right,
     store8,
     store32,
@@ -64,8 +64,7 @@ def _put_long(target: Bytes, position: int, value: int) -> int:
 
 
 def _bit(operation: Any, row: int) -> int:
-    bits, place = bytes_at(operation["address"], operation["size"]), operation["first"] + row
-    return int(load8(bits, place >> 3) >> (place & 7) & 1)
+    return load_bit(bytes_at(operation["address"], operation["size"]), operation["first"] + row)
 
 
 def _is_present(operation: Any, row: int) -> int:

@@ -12,9 +12,9 @@ from avpath.kernels.machine import (
     copy_block,
     double_of,
     equal_bits,
-    load8,
     load32,
     load64,
+    load_bit,
     store8,
     store16,
     trailing_zeros,
@@ -50,7 +50,7 @@ def write(columns: Any, rows: int, delimiter: int, out: Bytes) -> int:
             index = column.offset + row
             values = bytes_at(column.values, column.values_size)
             validity = bytes_at(column.validity, column.validity_size)
-            is_null = column.validity != 0 and not load8(validity, index >> 3) >> (index & 7) & 1
+            is_null = column.validity != 0 and not load_bit(validity, index)
             if column.kind == TEXT:
                 start, end = load32(values, 4 * index), load32(values, 4 * index + 4)
                 if (start < 0) | (start > end) | (end + BLOCK > column.characters_size):

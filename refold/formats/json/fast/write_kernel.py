@@ -14,6 +14,7 @@ from avpath.kernels.machine import (
     load16,
     load32,
     load64,
+    load_bit,
     store8,
     store32,
     store64,
@@ -101,7 +102,7 @@ def write(program: Any, texts: Bytes, out: Bytes) -> int:
             return DAMAGED
         index = step.offset + row
         values = bytes_at(step.values, step.values_size)
-        if step.validity and not _bit(bytes_at(step.validity, step.validity_size), index):
+        if step.validity and not load_bit(bytes_at(step.validity, step.validity_size), index):
             store32(out, at, NULL_WORD)
             at += 4
             number = step.target
@@ -116,7 +117,7 @@ def write(program: Any, texts: Bytes, out: Bytes) -> int:
         elif operation == DOUBLE:
             at = put_double(out, at, double_of(load64(values, 8 * index)))
         elif operation == BOOLEAN:
-            bit = _bit(values, index)
+            bit = load_bit(values, index)
             store64(out, at, load64(_BOOLEANS, 8 * bit))
             at += 5 - bit
         elif operation == UNION:  # a JUMP for each branch follows
@@ -136,10 +137,6 @@ def write(program: Any, texts: Bytes, out: Bytes) -> int:
         if at < 0:
             return at
     return at
-
-
-def _bit(bits: Bytes, index: int) -> int:
-    return load8(bits, index >> 3) >> (index & 7) & 1
 
 
 def _put_text(out: Bytes, at: int, characters: Bytes, start: int, end: int, quoted: bool) -> int:
