@@ -20,7 +20,7 @@ Bytes = NDArray[np.uint8]
 BLOCK = 32
 BYTE, WORD = ir.IntType(8), ir.IntType(64)
 _BIT, _HALF = ir.IntType(1), ir.IntType(32)
-_BLOCK = ir.VectorType(BYTE, BLOCK)
+_BLOCK, _TWO_BLOCKS = ir.VectorType(BYTE, BLOCK), ir.VectorType(BYTE, 2 * BLOCK)
 
 # An unsigned index spares the test for one that counts from the end.
 unsigned = cast(Callable[[int | float], int], np.uint64)
@@ -99,6 +99,11 @@ def _equal_bits(code: "Code") -> ir.Value:
     return _bits(code, code.builder.icmp_unsigned("==", code.load(0, _BLOCK), _repeated(code, 2, _BLOCK)))
 
 
+def _wide_equal_bits(code: "Code") -> ir.Value:
+    flags = code.builder.icmp_unsigned("==", code.load(0, _TWO_BLOCKS), _repeated(code, 2, _TWO_BLOCKS))
+    return code.builder.bitcast(flags, WORD)
+
+
 def _equal_run(code: "Code") -> ir.Value:
     return _first_true(code, code.builder.icmp_unsigned("!=", code.load(0, _BLOCK), code.load(2, _BLOCK)))
 
@@ -124,6 +129,8 @@ unescaped_run = Operation(int, lambda code: _first_true(code, _special(code, cod
 special_bits = Operation(int, lambda code: _bits(code, _special(code, code.builder.icmp_signed)))
 # equal_bits(array, index, byte) has a bit for each byte of the block that is `byte`.
 equal_bits = Operation(int, _equal_bits)
+# The same for two blocks, so the result may be negative.
+wide_equal_bits = Operation(int, _wide_equal_bits)
 # How many bytes of the blocks at (array, index, array, index) are equal before the first that is not.
 equal_run = Operation(int, _equal_run)
 trailing_zeros = Operation(int, lambda code: code.builder.cttz(code.integer(0), _BIT(0)))
