@@ -3,11 +3,8 @@
 Its scan and its append hold whole files in memory, and turn a null array or map of records into an empty one.
 """
 
-import pickle
-import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -17,7 +14,7 @@ from pyiceberg.io import FileIO
 from pyiceberg.io import pyarrow as library
 from pyiceberg.io.fileformat import FileFormatFactory
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
-from pyiceberg.partitioning import PartitionFieldValue, PartitionKey
+from pyiceberg.partitioning import PartitionField, PartitionFieldValue, PartitionKey
 from pyiceberg.schema import Schema, sanitize_column_names, visit_with_partner
 from pyiceberg.table import FileScanTask
 from pyiceberg.table.locations import load_location_provider
@@ -28,10 +25,11 @@ from avpath import types
 from avpath.arrow.columns import only_where, validity
 from refold.schemas.foreign import adopt_schema
 
-from ._lake import BATCH_ROWS, parquet_file
+from ._lake import BATCH_ROWS, parquet_file, without_rows
+from ._lake_files import Batches, into_files
 from ._lake_types import adopted, in_types
 
-_HELD_BYTES = 32 << 20
+_FILE_BYTES = 32 << 20  # the library takes them at once
 
 
 def arrow_schema(schema: Schema, with_ids: bool = False) -> pa.Schema:
@@ -63,69 +61,28 @@ def read(
         names, start = [field.name for field in held.fields if field.field_id in wanted.field_ids], 0
         for batch in parquet.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
             records = visit_with_partner(wanted, batch, projection, library.ArrowAccessor(held))
-            found, end = pa.RecordBatch.from_struct_array(records), start + len(batch)
-            gone = deleted[slice(*np.searchsorted(deleted, [start, end]))] - start
-            yield found.take(np.delete(np.arange(len(batch)), gone)) if len(gone) else found
-            start = end
+            yield without_rows(pa.RecordBatch.from_struct_array(records), start, deleted)
+            start += len(batch)
 
 
-def write(io: FileIO, metadata: TableMetadata, batches: Iterable[pa.RecordBatch]) -> Iterator[DataFile]:
+def write(io: FileIO, metadata: TableMetadata, batches: Batches) -> Iterator[DataFile]:
     """The batches have the table's fields, in any order."""
     stored = arrow_schema(metadata.schema())
     own = adopt_schema(stored)
-    tables = _gathered(
-        each if each.schema == stored else in_types(adopted(each, own), stored) for each in batches
-    )
-    if metadata.spec().is_unpartitioned():
-        yield from (_data_file(io, metadata, records, None) for records in tables)
-        return
-    # Sorted on disk first, so that a partition has few files in whatever order its records come.
-    offsets = defaultdict[tuple[Any, ...], list[int]](list)
-    with tempfile.TemporaryFile() as file:
-        for values, rows in chain.from_iterable(_partitions(metadata, records) for records in tables):
-            offsets[values].append(file.tell())
-            pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
-
-        def batch_at(offset: int) -> pa.RecordBatch:
-            file.seek(offset)
-            return pickle.load(file)
-
-        for values, starts in offsets.items():
-            fields = list(map(PartitionFieldValue, metadata.spec().fields, values))
-            key = PartitionKey(fields, metadata.spec(), metadata.schema())
-            yield from (
-                _data_file(io, metadata, records, key) for records in _gathered(map(batch_at, starts))
-            )
+    batches = (each if each.schema == stored else in_types(adopted(each, own), stored) for each in batches)
+    spec, schema = metadata.spec(), metadata.schema()
+    partitioning = [partial(_partition_values, schema, field) for field in spec.fields]
+    for values, records in into_files(batches, partitioning, _FILE_BYTES):
+        key = PartitionKey(list(map(PartitionFieldValue, spec.fields, values)), spec, schema)
+        yield _data_file(io, metadata, records, key if values else None)
 
 
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        if (size := size + batch.nbytes) >= _HELD_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
+def _partition_values(schema: Schema, field: PartitionField, records: pa.Table) -> pa.ChunkedArray:
+    source = library._get_field_from_arrow_table(records, schema.find_column_name(field.source_id) or "")
+    return field.transform.pyarrow_transform(schema.find_type(field.source_id))(source)
 
 
-def _partitions(
-    metadata: TableMetadata, records: pa.Table
-) -> Iterator[tuple[tuple[Any, ...], pa.RecordBatch]]:
-    schema, columns = metadata.schema(), {}
-    for field in metadata.spec().fields:
-        source = library._get_field_from_arrow_table(records, schema.find_column_name(field.source_id) or "")
-        columns[str(field.field_id)] = field.transform.pyarrow_transform(schema.find_type(field.source_id))(
-            source
-        )
-    numbered = pa.table(columns | {"row": np.arange(len(records))})
-    groups = numbered.group_by(list(columns), use_threads=False).aggregate([("row", "list")])
-    batch = pa.concat_batches(records.to_batches())
-    for values, rows in zip(groups.select(list(columns)).to_pylist(), groups["row_list"], strict=True):
-        yield tuple(values.values()), batch.take(rows.values)
-
-
-def _data_file(io: FileIO, metadata: TableMetadata, records: pa.Table, key: PartitionKey | None) -> DataFile:
+def _data_file(io: FileIO, metadata: TableMetadata, records: Batches, key: PartitionKey | None) -> DataFile:
     schema = sanitize_column_names(metadata.schema())
     numbered = arrow_schema(schema, with_ids=True)
     places = load_location_provider(metadata.location, metadata.properties)
@@ -133,7 +90,7 @@ def _data_file(io: FileIO, metadata: TableMetadata, records: pa.Table, key: Part
     with FileFormatFactory.get(FileFormat.PARQUET).create_writer(
         output, schema, metadata.properties
     ) as writer:
-        writer.write(pa.Table.from_batches(in_types(batch, numbered) for batch in records.to_batches()))
+        writer.write(pa.Table.from_batches(in_types(batch, numbered) for batch in records))
     return DataFile.from_args(
         content=DataFileContent.DATA,
         file_path=output.location,

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from avpath.arrow.columns import from_mask
 from refold.base.redaction import HIDDEN, without_secrets
 from refold.errors import RefoldError, RunError
 from refold.plugins.component import reveal
 from refold.plugins.source import SourceSplit
+from refold.relational.batches import Numbers
 
 from ..files.s3 import S3
 
@@ -37,6 +40,10 @@ class Version(ABC):
 
     @abstractmethod
     def batches(self, split: SourceSplit, columns: Sequence[str]) -> Iterable[pa.RecordBatch]: ...
+
+    def file(self, split: SourceSplit) -> Any:
+        """The data file that it reads, which has a `partition`."""
+        return split.detail
 
     @property
     def known_schema(self) -> pa.Schema:
@@ -93,6 +100,14 @@ class Lake(ABC):
 def parquet_file(stream: Any) -> pq.ParquetFile:
     """Read page by page. Spark's 96-bit timestamps hold microseconds, and would overflow as nanoseconds."""
     return pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+
+def without_rows(batch: pa.RecordBatch, start: int, rows: Numbers) -> pa.RecordBatch:
+    """`rows` are in order, and the batch's first one is `start`."""
+    first, last = np.searchsorted(rows, [start, start + len(batch)])
+    stays = np.ones(len(batch), np.bool_)
+    stays[rows[first:last] - start] = False
+    return batch if first == last else batch.filter(from_mask(stays))
 
 
 def s3_settings(s3: S3) -> dict[str, str]:

@@ -4,36 +4,40 @@ import shutil
 import tempfile
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from avpath import types
 from avpath.errors import BadValuesError, did_you_mean
+from refold.base.threads import in_order, usable_cores
 from refold.errors import RunError, mistake
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Records
 from refold.plugins.sink import DELETED, Changes, Sink, Table, TableOutput, Verdict
 from refold.plugins.source import SourceSplit
+from refold.relational.batches import Numbers, chunks, glued
 from refold.relational.spool import RecordSpool
 from refold.schemas.conforming import conformer
 from refold.schemas.evolution import drifted
 from refold.schemas.foreign import adopt_schema
 
-from ._lake import Lake, Version
+from ._lake import Lake, Version, without_rows
+from ._lake_files import Batches
 from ._lake_types import KINDS, adopted, converter, evolved, retyped, spelled, storable
 
-Batches = Iterable[pa.RecordBatch]
 Commit = Callable[[str | None], None]
-Mask = NDArray[np.bool_]
 
 _SPOOL_MEMORY = 16 << 20
+_SOUGHT_BYTES = 16 << 20
+_ROW, _ROWS_IN_SPLIT, _NO_ROWS = "_refold_row", 1 << 40, np.zeros(0, np.int64)
 _PARTITION_KINDS = (
     "string",
     "enum",
@@ -172,32 +176,53 @@ class Load:
         known = adopt_schema(self.version.known_schema)
         return self.converted(known, (adopted(batch, known) for batch in stored))
 
-    def kept(self, split: SourceSplit, goes: Mask | None = None) -> Iterator[pa.RecordBatch]:
-        """The split's records, but for those that the mask marks."""
-        assert self.version
-        start = 0
-        for batch in self.carried(self.version.batches(split, self.version.schema.names)):
-            yield batch if goes is None else batch.filter(~goes[start : start + len(batch)])
-            start += len(batch)
+    def files(self, write: Callable[[Batches], Iterable[Any]]) -> tuple[list[Any], list[Any]]:
+        """The files to add, which `write` makes of records, and those to remove."""
+        version = self.version
+        if version is None or self.table.replaces_all:
+            return list(write(self.new())), list(map(version.file, version.splits())) if version else []
+        if self.changes is not None:
+            settled, verdict = self.settled()
+            touched = [(split, goes) for split, goes in settled if self.rewrites or len(goes)]
+            records = chain(self.kept(touched), self.converted(self.table.schema, verdict.added()))
+            return list(write(records)), [version.file(split) for split, _ in touched]
+        added = list(write(self.new()))
+        partitions = {file.partition for file in added if self.table.mode == "overwrite_partitions"}
+        splits = version.splits() if partitions or self.rewrites else []
+        if not self.rewrites:
+            return added, [file for file in map(version.file, splits) if file.partition in partitions]
+        others = [(split, _NO_ROWS) for split in splits if version.file(split).partition not in partitions]
+        return [*write(self.kept(others)), *added], list(map(version.file, splits))
 
-    def settled(self) -> tuple[list[tuple[SourceSplit, Mask]], Verdict]:
+    def kept(self, splits: Iterable[tuple[SourceSplit, Numbers]]) -> Iterator[pa.RecordBatch]:
+        """The records of each split, but for those rows."""
+        assert self.version
+        for split, goes in splits:
+            start = 0
+            for batch in self.carried(self.version.batches(split, self.version.schema.names)):
+                yield without_rows(batch, start, goes)
+                start += len(batch)
+
+    def settled(self) -> tuple[list[tuple[SourceSplit, Numbers]], Verdict]:
         """For a merge: each split with the rows that go from it, and the verdict."""
         assert self.changes is not None and self.version
-        version, splits = self.version, self.version.splits()
-        columns = [
-            name for name in self.changes.reads if name in version.schema.names
-        ] or version.schema.names[:1]
-        known, counts = adopt_schema(version.known_schema), np.zeros(len(splits), np.int64)
-        shown = pa.schema(map(known.field, columns))
+        changes, version, splits = self.changes, self.version, self.version.splits()
+        columns = [name for name in changes.reads if name in version.schema.names] or version.schema.names[:1]
+        shown = pa.schema(map(adopt_schema(version.known_schema).field, columns))
 
-        def stored() -> Iterator[pa.RecordBatch]:
+        def stored() -> Iterator[Records]:
             for index, split in enumerate(splits):
+                start = index * _ROWS_IN_SPLIT
                 for batch in version.batches(split, columns):
-                    counts[index] += len(batch)
-                    yield adopted(batch, shown)
+                    yield Records(adopted(batch, shown), np.arange(start, start := start + len(batch)))
 
-        verdict = self.changes.against(stored())
-        return list(zip(splits, np.split(verdict.is_replaced, counts.cumsum())[:-1], strict=True)), verdict
+        candidates = partial(_candidates, _sought(changes, shown))
+        tasks = (partial(candidates, chunk) for chunk in chunks(stored(), _SPOOL_MEMORY))
+        with closing(in_order(tasks, usable_cores(2))) as batches:
+            verdict = changes.against(batches)
+        rows = np.concatenate([_NO_ROWS, *(batch[_ROW].to_numpy() for batch in verdict.replaced())])
+        ends = np.searchsorted(rows, np.arange(1, len(splits)) * _ROWS_IN_SPLIT)
+        return list(zip(splits, np.split(rows % _ROWS_IN_SPLIT, ends), strict=False)), verdict
 
     def spooled(self, batches: Batches) -> Batches:
         """The same, read to their end now, and kept on disk."""
@@ -271,6 +296,30 @@ class _Output(TableOutput):
             for spool in self._spools:
                 spool.discard()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _sought(changes: Changes, stored: pa.Schema) -> dict[str, pa.Array]:
+    """The winners' values of the key's columns, if those are stored in their type, and fit in memory."""
+    names = [
+        name
+        for name in changes.key_columns
+        if name in stored.names and stored.field(name).type == changes.schema.field(name).type
+    ]
+    found, size = [], 0
+    for batch in changes if names else ():
+        found.append(pa.concat_batches([batch.select(names)]))  # a copy, which frees the other columns
+        if (size := size + found[-1].nbytes) > _SOUGHT_BYTES:
+            return {}
+    return dict(zip(names, pa.concat_batches(found).columns, strict=True)) if found else {}
+
+
+def _candidates(sought: dict[str, pa.Array], chunk: Sequence[Records]) -> pa.RecordBatch:
+    """The rows that may have a winner's key, with their numbers."""
+    stored, rows = glued(chunk)
+    batch = stored.append_column(_ROW, pa.array(rows))
+    for name, values in sought.items():
+        batch = batch.filter(pc.is_in(batch[name], values))
+    return batch
 
 
 def _add(spool: RecordSpool, batch: pa.RecordBatch) -> None:

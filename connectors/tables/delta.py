@@ -4,18 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from refold.base.redaction import is_secret_name
 from refold.errors import mistake
 from refold.files.source import located
 from refold.plugins.endpoint import Context
 from refold.plugins.source import Source, SourceSplit
-from refold.storage.location import Location
 
 from ..files.s3 import S3
 from ._lake import BATCH_ROWS, INSTALL, Lake, Since, Version, parquet_file, s3_settings
@@ -30,7 +29,15 @@ except ImportError as error:
 LOG = "_delta_log"
 _READ_BY_FILE = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "variantType", "variantType-preview"}
 _READ_BY_SCAN = {"deletionVectors", "columnMapping"}
+_WRITTEN_BY_FILE = {"appendOnly", "invariants", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 IN_ORDER = {"datafusion.execution.target_partitions": 1}
+
+
+class DataFile(Struct, frozen=True):
+    path: str  # as in the log, where it is part of a URL
+    size: int
+    partition: tuple[str | None, ...]
+    statistics: str = ""  # of a new one
 
 
 class DeltaSource(Source):
@@ -101,26 +108,45 @@ class DeltaVersion(Version):
     def table(self) -> deltalake.DeltaTable:
         return self.lake.open(self.number)
 
-    def splits(self, since: Since | None = None) -> list[SourceSplit]:
+    @property
+    def takes_any_file(self) -> bool:
+        """Whether it asks no more of a writer than Parquet of its schema: no constraint, feed or the like."""
+        protocol, settings = self.table.protocol(), self.table.metadata().configuration
+        return (
+            protocol.min_writer_version in (1, 2, 7)
+            and set(protocol.writer_features or ()) <= _WRITTEN_BY_FILE
+            and "delta.invariants" not in self.table.schema().to_json()
+            and not any(name.startswith("delta.dataSkipping") for name in settings)
+        )
+
+    def files(self, since: Since | None = None) -> list[DataFile]:
         files = pa.table(self.table.get_add_actions())
         if since:
             files = _reaching(files, *since)
         files = files.sort_by([("modification_time", "ascending"), ("path", "ascending")])
-        partitions = files["partition"].to_pylist() if self.partition_by else [{}] * len(files)
-        splits = [
-            SourceSplit(0, size, (self._file(path), partition))
-            for path, size, partition in zip(
-                files["path"].to_pylist(), files["size_bytes"].to_pylist(), partitions, strict=True
-            )
+        texts = [partition_text(pc.struct_field(files["partition"], [name])) for name in self.partition_by]
+        columns = (column.to_pylist() for column in (files["path"], files["size_bytes"], *texts))
+        return [
+            DataFile(path, size, tuple(text or None for text in partition))  # an empty value is null
+            for path, size, *partition in zip(*columns, strict=True)
         ]
-        return [SourceSplit(0, sum(each.size for each in splits))] if self.is_scanned else splits
+
+    def splits(self, since: Since | None = None) -> list[SourceSplit]:
+        files = self.files(since)
+        for name in (unquote(file.path) for file in files):
+            if name.startswith("/") or ".." in name.split("/") or re.match(r"\w+:/", name):
+                raise self.lake.lacks("files outside its folder, as a shallow clone does")
+        if self.is_scanned:
+            return [SourceSplit(0, sum(file.size for file in files))]
+        return [SourceSplit(0, file.size, file) for file in files]
 
     def batches(self, split: SourceSplit, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         if split.detail is None:
             yield from self.scan(columns)
             return
         # File by file, since a scan has no splits and promises no order.
-        file, partition = split.detail
+        file = self.lake.location / unquote(split.detail.path)
+        partition = dict(zip(self.partition_by, split.detail.partition, strict=True))
         schema = pa.schema(map(self.schema.field, columns))
         with file.explaining("read"), file.connector.read(file.path) as stream:
             parquet = parquet_file(stream)
@@ -137,16 +163,19 @@ class DeltaVersion(Version):
     def scan(self, columns: Sequence[str], predicate: str | None = None) -> Iterable[pa.RecordBatch]:
         return pa.RecordBatchReader.from_stream(self.table.scan(list(columns), predicate, IN_ORDER))  # type: ignore[no-any-return]
 
-    def _file(self, path: str) -> Location:
-        name = unquote(path)
-        if name.startswith("/") or ".." in name.split("/") or re.match(r"\w+:/", name):
-            raise self.lake.lacks("files outside its folder, as a shallow clone does")
-        return self.lake.location / name
+
+def partition_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As the log spells them."""
+    return (values.cast(pa.timestamp("us")) if pa.types.is_timestamp(values.type) else values).cast(
+        pa.string()
+    )
 
 
-def _repeated(value: Any, kind: pa.DataType, count: int) -> pa.Array:
-    """The protocol reads an empty partition value as null."""
-    return pa.nulls(count, kind) if value in (None, "") else pa.repeat(pa.scalar(value, kind), count)
+def _repeated(text: str | None, kind: pa.DataType, count: int) -> pa.Array:
+    if text is None:
+        return pa.nulls(count, kind)
+    is_zoned = pa.types.is_timestamp(kind) and kind.tz
+    return pa.repeat(pa.scalar(f"{text}Z" if is_zoned else text).cast(kind), count)
 
 
 def _reaching(files: pa.Table, column: str, value: pa.Scalar) -> pa.Table:

@@ -1,11 +1,12 @@
 """Writes Delta Lake tables. A run is one commit, and so one version."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
 from typing import Any
-from uuid import uuid4
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +19,18 @@ from refold.plugins.sink import DELETED
 from refold.schemas.nesting import rows_where
 from refold.storage.location import Location
 
+from . import _delta_files
+from ._lake_files import Batches, Partition
 from ._lake_types import spelled
-from ._lake_writing import Batches, Commit, LakeSink, LakeTable, Load
-from .delta import IN_ORDER, LOG, DeltaLake, DeltaVersion, deltalake
+from ._lake_writing import Commit, LakeSink, LakeTable, Load
+from .delta import IN_ORDER, LOG, DataFile, DeltaLake, DeltaVersion, deltalake
+
+# isort: split
+from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 _RUN = "_refold-run-"
-_READ_AS_NULL = pa.array(["", "__HIVE_DEFAULT_PARTITION__"])
+_READ_AS_NULL = pa.array(["", _delta_files.NULL_FOLDER])
+_BARE_IN_PATHS = "!$&'()+,/:;=@"
 # The library holds a file of each partition in memory until it is complete, and reads many batches ahead.
 _OPEN_BYTES, _FILE_BYTES, _BATCH_BYTES = 96 << 20, (2 << 20, 48 << 20), 1 << 19
 _PARQUET = deltalake.WriterProperties(max_row_group_size=1 << 17, compression="SNAPPY")
@@ -80,16 +87,20 @@ class _Table(LakeTable):
             except BadValuesError as error:
                 raise self.refusal(error.reasons[0], "set `partition_by` to make these bad records") from None
         if not isinstance(version, DeltaVersion):
-            return self._writing(load, load.new(), mode="error", storage_options=self.lake.options())
+            return self._creating(load)
+        if version.takes_any_file and _needs_only_files(load, version):
+            return self._swapping(load, version)
         if self.replaces_all:
-            return self._replacing(load, load.new())
+            return self._replacing(load, version, load.new())
         if load.changes is not None:
             return self._merging(load, version)
-        written = _in_written_partitions(load) if self.mode == "overwrite_partitions" else None
+        written = _delta_files.partitions(load.new(), load.partition_by) if self.mode != "append" else set()
+        self._check_removal(file for file in version.files() if file.partition in written)
+        replaced = _as_sql(load, written)
         if load.rewrites:
-            others = version.scan(version.schema.names, written and f"({written}) IS NOT TRUE")
-            return self._replacing(load, load.spooled(chain(load.carried(others), load.new())))
-        return self._adding(load, load.new(), written)
+            others = version.scan(version.schema.names, replaced and f"({replaced}) IS NOT TRUE")
+            return self._replacing(load, version, load.spooled(chain(load.carried(others), load.new())))
+        return self._adding(load, version, load.new(), replaced)
 
     def has_committed(self, key: str) -> bool:
         with self.lake.explaining("write"):
@@ -105,38 +116,92 @@ class _Table(LakeTable):
     def _note(self, key: str) -> Location:
         return self.lake.location / (_RUN + key)
 
-    @contextmanager
-    def _noting(self, key: str | None) -> Iterator[deltalake.CommitProperties]:
-        """A run with no key leaves a note too, which marks the files of an unfinished table as refold's."""
-        note, number = self._note(key or uuid4().hex), time.time_ns()
-        note.connector.delete(note.path)
-        with note.connector.create(note.path) as stream:
-            stream.write(str(number).encode())
-        noted = [deltalake.Transaction(note.name, number, number // 1_000_000)] if key else None
-        # A merge has judged every stored key, so it may pass no other commit.
-        yield deltalake.CommitProperties(None, 0 if self.mode == "merge" else None, noted)
-        if not key:
+    def _noting(self, key: str | None, passes: bool) -> deltalake.CommitProperties:
+        """For a commit, which `passes` another writer's if the library finds no conflict."""
+        noted = []
+        if key:
+            note, number = self._note(key), time.time_ns()
             note.connector.delete(note.path)
+            with note.connector.create(note.path) as stream:
+                stream.write(str(number).encode())
+            noted.append(deltalake.Transaction(note.name, number, number // 1_000_000))
+        return deltalake.CommitProperties(None, None if passes else 0, noted)
 
-    def _replacing(self, load: Load, batches: Batches) -> Commit:
-        is_same = load.version and (load.version.schema, load.version.partition_by) == (
-            load.schema,
-            load.partition_by,
-        )
-        return self._writing(load, batches, mode="overwrite", schema_mode=None if is_same else "overwrite")
+    def _check_removal(self, files: Iterable[DataFile]) -> None:
+        """The library spells a path its own way to remove it, and then takes that for another file."""
+        for file in files:
+            if quote(unquote(file.path), _BARE_IN_PATHS) != file.path:
+                raise self.refusal(
+                    f"deltalake cannot remove its file {file.path}, which another tool has named",
+                    "copy the records to a new table, or use `mode: append`",
+                )
 
-    def _writing(self, load: Load, batches: Batches, **how: Any) -> Commit:
-        file_bytes = int(np.clip(_OPEN_BYTES // max(len(_partitions(load)), 1), *_FILE_BYTES))
+    # refold writes the files, and the library commits them
+
+    def _files(self, load: Load) -> tuple[list[AddAction], list[DataFile]]:
+        write = partial(_delta_files.write, self.lake.location, load.schema, load.partition_by, load.undo)
+        added, removed = load.files(write)
+        self._check_removal(removed)
+        return [
+            AddAction(unquote(file.path), file.size, _values(load, file), _now(), True, file.statistics)
+            for file in added
+        ], removed
+
+    def _creating(self, load: Load) -> Commit:
+        mark = self._note("new")  # tells a later run that the files of an unfinished table are refold's
+        with suppress(FileExistsError):
+            mark.connector.create(mark.path).close()
+        added, _ = self._files(load)
 
         def commit(key: str | None) -> None:
-            with self._noting(key) as properties, _stream(load.schema, batches) as records:
+            create_table_with_add_actions(
+                self.lake.url,
+                deltalake.Schema.from_arrow(load.schema),
+                added,
+                partition_by=load.partition_by,
+                storage_options=self.lake.options(),
+                commit_properties=self._noting(key, passes=False),
+            )
+            mark.connector.delete(mark.path)
+
+        return commit
+
+    def _swapping(self, load: Load, version: DeltaVersion) -> Commit:
+        added, removed = self._files(load)
+        is_whole = self.replaces_all or load.rewrites  # the library then removes all, and sets the schema
+        removals = [
+            RemoveAction(unquote(file.path), True, _now(), file.size, _values(load, file)) for file in removed
+        ]
+        return lambda key: version.table.create_write_transaction(
+            [*added, *([] if is_whole else removals)],
+            "overwrite" if is_whole else "append",
+            load.schema,
+            load.partition_by,
+            commit_properties=self._noting(key, passes=self.mode == "append" and not is_whole),
+        )
+
+    # The library writes the files too
+
+    def _replacing(self, load: Load, version: DeltaVersion, batches: Batches) -> Commit:
+        self._check_removal(version.files())
+        is_same = (version.schema, version.partition_by) == (load.schema, load.partition_by)
+        schema_mode = None if is_same else "overwrite"
+        return self._writing(load, version, batches, mode="overwrite", schema_mode=schema_mode)
+
+    def _writing(self, load: Load, version: DeltaVersion, batches: Batches, **how: Any) -> Commit:
+        partitions = _delta_files.partitions(load.new(), load.partition_by)
+        file_bytes = int(np.clip(_OPEN_BYTES // max(len(partitions), 1), *_FILE_BYTES))
+
+        def commit(key: str | None) -> None:
+            with _stream(load.schema, batches) as records:
                 deltalake.write_deltalake(
-                    load.version.table if isinstance(load.version, DeltaVersion) else self.lake.url,
+                    version.table,
                     records,
                     partition_by=load.partition_by,
                     target_file_size=file_bytes,
                     writer_properties=_PARQUET,
-                    commit_properties=properties,
+                    # A merge has judged every stored key, so it may pass no other commit.
+                    commit_properties=self._noting(key, passes=self.mode != "merge"),
                     session_config=IN_ORDER,
                     **how,
                 )
@@ -148,17 +213,13 @@ class _Table(LakeTable):
         assert load.changes is not None
         keys, (splits, verdict) = list(load.changes.key_columns), load.settled()
         added = load.converted(self.schema, verdict.added())
-        everything = chain(chain.from_iterable(load.kept(split, goes) for split, goes in splits), added)
         if load.rewrites or (not keys and verdict.is_replaced.any()):
-            return self._replacing(load, load.spooled(everything))
+            return self._replacing(load, version, load.spooled(chain(load.kept(splits), added)))
         if not verdict.is_replaced.any():
-            return self._adding(load, added)
-        # Where every file changes, a plain copy is faster than the library's join, and its memory is flat.
-        has_feed = (
-            version.table.metadata().configuration.get("delta.enableChangeDataFeed", "").lower() == "true"
+            return self._adding(load, version, added)
+        self._check_removal(
+            version.files() if version.is_scanned else (s.detail for s, goes in splits if len(goes))
         )
-        if all(goes.any() for _, goes in splits) and not (has_feed or version.is_scanned):
-            return self._replacing(load, everything)
         source = pa.schema([*(field.with_nullable(True) for field in load.schema), (DELETED, pa.bool_())])
         is_match = [f"new.{_name(key)} = old.{_name(key)}" for key in keys]
         values = {_name(name): f"new.{_name(name)}" for name in load.schema.names}
@@ -173,22 +234,26 @@ class _Table(LakeTable):
                 )
 
         def commit(key: str | None) -> None:
-            with self._noting(key) as properties, _stream(source, batches()) as records:
+            with _stream(source, batches()) as records:
                 merger = version.table.merge(
                     records,
                     " AND ".join([*is_match, f"new.{DELETED}"]),
                     "new",
                     "old",
                     merge_schema=load.schema != version.schema,
-                    commit_properties=properties,
+                    writer_properties=_PARQUET,
+                    commit_properties=self._noting(key, passes=False),
+                    session_config=IN_ORDER,  # so that the join holds the changes, and not the table
                 )
                 merger.when_matched_delete().when_not_matched_insert(values, f"NOT new.{DELETED}").execute()
 
         return commit
 
-    def _adding(self, load: Load, batches: Batches, replaced: str | None = None) -> Commit:
+    def _adding(
+        self, load: Load, version: DeltaVersion, batches: Batches, replaced: str | None = None
+    ) -> Commit:
         mode = "overwrite" if replaced else "append"
-        return self._writing(load, batches, mode=mode, predicate=replaced, schema_mode="merge")
+        return self._writing(load, version, batches, mode=mode, predicate=replaced, schema_mode="merge")
 
 
 @contextmanager
@@ -219,18 +284,28 @@ def _refuse_lost_partitions(batch: pa.RecordBatch, names: Sequence[str]) -> None
             raise BadValuesError(rows.tolist(), reasons)
 
 
-def _partitions(load: Load) -> set[tuple[str | None, ...]]:
-    """The values, as text, of those that have new records."""
-    found: set[tuple[Any, ...]] = set()
-    for batch in load.new() if load.partition_by else ():
-        distinct = pa.table(batch.select(load.partition_by)).group_by(load.partition_by).aggregate([])
-        found.update(zip(*(column.cast(pa.string()).to_pylist() for column in distinct.columns), strict=True))
-    return found
+def _needs_only_files(load: Load, version: DeltaVersion) -> bool:
+    """A commit of files can set the schema only as it replaces them all, and can add no feature."""
+    if load.partition_by != version.partition_by:
+        return False
+    gains_feature = _has_local_moments(load.schema) and not _has_local_moments(version.schema)
+    return load.schema == version.schema or ((load.table.replaces_all or load.rewrites) and not gains_feature)
 
 
-def _in_written_partitions(load: Load) -> str | None:
-    """As SQL; None if there are none."""
-    found = _partitions(load)
+def _has_local_moments(schema: pa.Schema) -> bool:
+    return any(field.type == pa.timestamp("us") for _, field in types.walk(types.root_field(schema)))
+
+
+def _values(load: Load, file: DataFile) -> dict[str, str | None]:
+    return dict(zip(load.partition_by, file.partition, strict=True))
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _as_sql(load: Load, found: set[Partition]) -> str | None:
+    """What holds in just those partitions; None if there are none."""
     terms = [" AND ".join(map(_equals, map(load.schema.field, load.partition_by), texts)) for texts in found]
     while len(terms) > 1:  # in pairs, since a long chain overflows the library's stack
         terms = ["(" + " OR ".join(terms[at : at + 2]) + ")" for at in range(0, len(terms), 2)]

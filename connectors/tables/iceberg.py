@@ -243,6 +243,9 @@ class IcebergVersion(Version):
     def batches(self, split: SourceSplit, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         return _iceberg_files.read(self.table.io, self._metadata, split.detail, columns)
 
+    def file(self, split: SourceSplit) -> Any:
+        return split.detail.file
+
     def _sequence_numbers(self) -> dict[str, int]:
         snapshot, numbers = self._metadata.current_snapshot(), {}
         for manifest in snapshot.manifests(self.table.io) if snapshot else ():

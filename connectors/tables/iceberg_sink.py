@@ -1,6 +1,7 @@
 """Writes Apache Iceberg tables. The data files come first, and one commit to the catalog shows them."""
 
 import json
+from collections.abc import Iterator
 from itertools import chain
 
 import pyarrow as pa
@@ -9,8 +10,9 @@ from avpath import types
 from refold.plugins.endpoint import Context
 from refold.schemas.nesting import rebuilt
 
+from ._lake_files import Batches
 from ._lake_types import KINDS, retyped
-from ._lake_writing import Batches, Commit, LakeSink, LakeTable, Load
+from ._lake_writing import Commit, LakeSink, LakeTable, Load
 from .iceberg import UNTYPED, IcebergKeys, IcebergLake, IcebergVersion
 
 # isort: split
@@ -109,36 +111,19 @@ class _Table(LakeTable):
 
     def _files(self, transaction: Transaction, load: Load) -> tuple[list[DataFile], list[DataFile]]:
         """Writes the files to add, and finds those to remove."""
-        version = load.version
+        io, metadata = transaction._table.io, transaction.table_metadata
+        if self.mode == "overwrite_partitions" and load.version:
+            specs = {load.version.file(split).spec_id for split in load.version.splits()}
+            if specs - {metadata.default_spec_id}:
+                hint = "use `merge` or `overwrite`"
+                raise self.refusal("some of its files have an earlier partitioning", hint)
 
-        def written(batches: Batches) -> list[DataFile]:
-            io, files = transaction._table.io, []
-            for file in _iceberg_files.write(io, transaction.table_metadata, batches):
+        def write(batches: Batches) -> Iterator[DataFile]:
+            for file in _iceberg_files.write(io, metadata, batches):
                 load.undo.callback(io.delete, file.file_path)
-                files.append(file)
-            return files
+                yield file
 
-        if version is None or self.replaces_all:
-            return written(load.new()), [split.detail.file for split in (version.splits() if version else ())]
-        if load.changes is not None:
-            settled, verdict = load.settled()
-            touched = [(split, goes) for split, goes in settled if load.rewrites or goes.any()]
-            kept = chain.from_iterable(load.kept(split, goes) for split, goes in touched)
-            added = written(chain(kept, load.converted(self.schema, verdict.added())))
-            return added, [split.detail.file for split, _ in touched]
-        added, replaces = written(load.new()), self.mode == "overwrite_partitions"
-        splits = version.splits() if replaces or load.rewrites else []
-        if replaces and any(
-            split.detail.file.spec_id != transaction.table_metadata.default_spec_id for split in splits
-        ):
-            raise self.refusal("some of its files have an earlier partitioning", "use `merge` or `overwrite`")
-        partitions = {file.partition for file in added if replaces}
-        if not load.rewrites:
-            return added, [split.detail.file for split in splits if split.detail.file.partition in partitions]
-        others = (split for split in splits if split.detail.file.partition not in partitions)
-        return written(chain.from_iterable(map(load.kept, others))) + added, [
-            split.detail.file for split in splits
-        ]
+        return load.files(write)
 
     def _add_snapshot(
         self, transaction: Transaction, added: list[DataFile], removed: list[DataFile], schema: pa.Schema

@@ -4,11 +4,14 @@ import datetime as dt
 import json
 import struct
 import zlib
+from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+from refold.connectors.tables import _lake_writing
 from refold.errors import PipelineError, RunError
 from support.lakes import Delta, deltalake
 
@@ -134,3 +137,81 @@ def test_a_table_and_plain_files_never_share_a_folder(lake):
     lake.write([{"id": 1}], format="parquet")
     with pytest.raises(RunError, match="holds other data"):
         lake.write([{"id": 1}], mode="overwrite")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [-(2**63), 2**63 - 1],
+        ["", "é" * 300],
+        ['a"', "é"],
+        [False, True],
+        [-0.5, float("inf")],
+        [Decimal("-0.000000001"), Decimal("12345678901234567890.123456789")],
+        [dt.date.min, dt.date.max],
+        [dt.datetime(1969, 1, 1, 0, 0, 0, 999), dt.datetime(2024, 1, 1, 0, 0, 0, 1)],
+        [dt.datetime(1969, 1, 1, 0, 0, 0, 999, dt.UTC), dt.datetime(2024, 1, 1, 0, 0, 0, 1, dt.UTC)],
+        [dt.datetime.min, dt.datetime.max],
+    ],
+)
+def test_a_files_statistics_hide_no_record_from_other_readers(lake, values):
+    lake.write([{"tags": [1], "id": n, "x": x, "in": {"x": x}} for n, x in enumerate([*values, None])])
+    files = lake.client().to_pyarrow_dataset()
+    for field in (pc.field("x"), pc.field("in", "x")):
+        tests = [*(field == pa.scalar(x, files.schema.field("x").type) for x in values), field.is_null()]
+        assert [files.to_table(filter=test)["id"].to_pylist() for test in tests] == [[0], [1], [2]]
+
+
+def test_a_file_has_statistics(lake):
+    at = dt.datetime(2024, 1, 1, 0, 0, 0, 1500, dt.UTC)
+    lake.write([{"id": 1, "tags": [1], "in": {"a.b": "x"}, "at": at}, {"id": 2}])
+    assert json.loads(actions(lake, "add")["stats"]) == {
+        "numRecords": 2,
+        "minValues": {"id": 1, "in": {"a.b": "x"}, "at": "2024-01-01T00:00:00.001Z"},
+        "maxValues": {"id": 2, "in": {"a.b": "x"}, "at": "2024-01-01T00:00:00.002Z"},
+        "nullCount": {"id": 0, "in": {"a.b": 1}, "at": 1},
+    }
+
+
+@pytest.mark.parametrize("how", [MERGE, {"mode": "overwrite"}, {"mode": "overwrite_partitions"}])
+def test_an_append_only_table_loses_no_record(lake, how):
+    table, settings = pa.table({"id": [1], "p": [1]}), {"delta.appendOnly": "true"}
+    deltalake.write_deltalake(lake.folder / "t", table, partition_by="p", configuration=settings)
+    with pytest.raises(RunError, match=r"(?i)append.?only"):
+        lake.write(table, **how)
+
+
+@pytest.mark.parametrize("more", [{}, {"new": 1}])
+@pytest.mark.parametrize("how", [MERGE, {"mode": "overwrite"}, {"mode": "overwrite_partitions"}])
+def test_a_file_that_the_library_cannot_remove_is_not_left_beside_its_successor(lake, how, more):
+    lake.write([{"id": 1, "p": "é"}], partition_by="p")
+    (lake.folder / "t/p=%C3%A9").rename(lake.folder / "t/p=é")
+    log = lake.folder / "t/_delta_log" / f"{0:020}.json"
+    log.write_text(log.read_text().replace("%25C3%25A9", "é"))
+    with pytest.raises(RunError, match="cannot remove its file p=é"):
+        lake.write([{"id": 1, "p": "é"} | more], **how)
+    assert lake.read() == [{"id": 1, "p": "é"}]
+
+
+def test_an_overwrite_keeps_the_tables_properties_and_adds_the_features_that_it_needs(lake):
+    settings = {"delta.checkpointInterval": "2"}
+    deltalake.write_deltalake(lake.folder / "t", pa.table({"id": [1]}), configuration=settings)
+    for new in ({"id": 1, "x": "a"}, {"id": 2, "x": dt.datetime(2024, 1, 1)}):
+        lake.write([new], mode="overwrite")
+        assert lake.records() == [new]
+    assert lake.client().metadata().configuration == settings
+    assert lake.client().protocol().reader_features == ["timestampNtz"]
+    assert list(lake.folder.glob("t/_delta_log/*.checkpoint.parquet"))
+
+
+def test_a_table_that_another_writer_makes_first_is_left_alone(lake, monkeypatch):
+    commit = _lake_writing._Output.commit
+
+    def outrun(self, key):
+        lake.create(pa.table({"id": [2]}))
+        commit(self, key)
+
+    monkeypatch.setattr(_lake_writing._Output, "commit", outrun)
+    with pytest.raises(RunError, match=r"another writer|already exists"):
+        lake.write([{"id": 1}], mode="append")
+    assert lake.records() == [{"id": 2}]

@@ -5,7 +5,6 @@ import json
 import shutil
 from uuid import uuid4
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -81,14 +80,6 @@ def test_a_null_typed_field_is_text_once_another_tool_has_written(lake):
     lake.append(pa.table({"id": [2], "x": ["a"]}))
     lake.write([{"id": 2, "x": "b"}], **MERGE)
     assert lake.records() == [{"id": 1, "x": None}, {"id": 2, "x": "b"}]
-
-
-def test_scattered_records_make_one_file_a_partition(lake, monkeypatch):
-    monkeypatch.setattr("refold.connectors.tables._iceberg_files._HELD_BYTES", 100_000)
-    ids = np.arange(100_000)
-    lake.write(table := pa.table({"id": ids, "p": ids % 50}), partition_by="p")
-    assert len(lake.files()) == 50
-    assert lake.arrow().sort_by("id") == table
 
 
 def test_a_folder_is_named_in_three_ways(lake):

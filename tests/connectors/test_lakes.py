@@ -10,6 +10,7 @@ import sys
 from contextlib import nullcontext
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -337,6 +338,34 @@ def test_a_merge_into_some_files_takes_any_name_and_new_fields(lake):
             {"id": 2, name: 2, "in": [{"a": None, "b": "x"}], "nothing": None, "later": "y", "New": 5},
         ]
     )
+
+
+def test_scattered_records_make_one_file_a_partition(lake, monkeypatch):
+    monkeypatch.setattr("refold.connectors.tables._lake_files._HELD_BYTES", 100_000)
+    ids = np.arange(100_000)
+    lake.write(table := pa.table({"id": ids, "p": ids % 50}), partition_by="p")
+    assert len(lake.files()) == 50
+    assert lake.arrow().sort_by("id").cast(table.schema) == table
+
+
+@pytest.mark.parametrize("sought", [0, 1 << 20])
+@pytest.mark.parametrize("key", [[".id"], [".a", ".b"], [".id + 1"]])
+def test_a_merge_finds_its_rows_in_any_batch_of_any_file(lake, key, sought, monkeypatch):
+    monkeypatch.setattr(_lake_writing, "_SOUGHT_BYTES", sought)
+    monkeypatch.setattr(_lake_writing, "_SPOOL_MEMORY", 300_000)
+
+    def rows(ids, seq):
+        return pa.table({"id": ids, "a": ids // 7, "b": ids % 7, "seq": np.full(len(ids), seq)})
+
+    for start in (0, 20_000, 40_000):
+        lake.write(rows(np.arange(start, start + 20_000), 1), mode="append")
+    before, newer = lake.files(), np.array([0, 16_383, 16_384, 40_001, 59_999, 60_000])
+    changes = pa.concat_tables([rows(newer, 2), rows(np.array([20_000]), 0)])
+    lake.write(changes, mode="merge", key=key, order=".seq")
+    stored = lake.arrow().sort_by("id")
+    assert stored["id"].to_pylist() == list(range(60_001))
+    assert np.flatnonzero(stored["seq"].to_numpy() != 1).tolist() == newer.tolist()
+    assert len(before & lake.files()) == 1
 
 
 def test_a_delete_need_not_fit_the_table(lake):
