@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field
 
 from avpath.errors import did_you_mean
 from avpath.evaluation.constants import Untyped
+from refold.base.pins import pinned
 from refold.errors import Keys, Mistake, PipelineError, RunError, mistake
 from refold.pipeline.document import Document
 from refold.pipeline.model import Settings
@@ -92,21 +93,26 @@ class StepScope(Struct, frozen=True):
         return replace(found, place=own.place, included_from=tuple(filter(None, places)))
 
     def read(self, include: Include) -> Document:
-        from refold.pipeline.yaml_text import read_document
+        from refold.pipeline.yaml_text import parse_document
 
         path = Path(self.document.file).parent / include.path if self.outer else self.folder / include.path
+        files, scope = [path], self
+        while scope.outer:
+            files.insert(0, Path(scope.document.file))
+            if os.path.realpath(files[0]) == os.path.realpath(path):
+                raise mistake(f"the files include each other: {' -> '.join(f.name for f in files)}", "path")
+            scope = scope.outer
+        return parse_document(pinned(str(path), lambda: self._text(include, path)).decode(), str(path))
+
+    def _text(self, include: Include, path: Path) -> bytes:
+        from refold.pipeline.yaml_text import read_text
+
         if not os.path.isfile(path):
             beside = [str(Path(include.path).with_name(each.name)) for each in path.parent.glob("*.y*ml")]
             hint = did_you_mean(include.path, beside) or f"the path starts at {self.folder}"
             raise PipelineError([Mistake(f"there is no file {include.path}", ("path",), hint, include.path)])
-        files, scope = [path], self
-        while scope.outer:
-            files.insert(0, Path(scope.document.file))
-            if files[0].samefile(path):
-                raise mistake(f"the files include each other: {' -> '.join(f.name for f in files)}", "path")
-            scope = scope.outer
         try:
-            return read_document(path)
+            return read_text(path).encode()
         except RunError as error:
             raise mistake(str(error), "path") from None
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from avpath.arrow.needs import EVERYTHING
 from avpath.types import is_union, root_field
+from refold.base.pins import pinned
 from refold.errors import PipelineError, mistake
 from refold.files.formats import format_options
 from refold.files.listing import find_files
@@ -148,15 +149,19 @@ def _avro_schema(name: str, graph: Graph, key: str) -> pa.Schema:
     from avpath.arrow.avro_schema import to_arrow
 
     if is_registered(name):
-        shown, text = name, _registered(name, graph, key)
+        shown, text = name, pinned(name, lambda: _registered(name, graph, key))
     else:
         shown = str(location := locate_in(graph, name, key))
-        with find_files(location)[0].open() as stream:
-            text = stream.read()
+        text = pinned(shown if location.is_local else location.canonical(), lambda: _content(location))
     try:
         return to_arrow(json.loads(text))
     except (ValueError, RecursionError) as error:
         raise mistake(f"{shown} is not an Avro schema: {error}", key) from error
+
+
+def _content(location: Location) -> bytes:
+    with find_files(location)[0].open() as stream:
+        return stream.read()
 
 
 def is_registered(schema: object) -> bool:

@@ -16,6 +16,7 @@ from avpath import types
 from avpath.arrow.columns import record_batch
 from avpath.errors import BadValuesError, did_you_mean
 from avpath.values import from_python, to_records
+from refold.base.pins import pinned
 from refold.errors import RunError, mistake
 from refold.plugins.processor import Rows
 from refold.plugins.shortcuts import expect_users_code
@@ -34,7 +35,7 @@ def load_function(reference: str, folder: Path) -> Function:
     try:
         if place.endswith(".py"):
             path = (folder / place).resolve()
-            module = _run_file(path, path.read_bytes())
+            module = _run_file(path, pinned(str(folder / place), path.read_bytes))
         else:
             module = import_module(place)
     except (Exception, SystemExit) as error:
