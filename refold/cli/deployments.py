@@ -52,5 +52,5 @@ def _ask(action: str, pipeline: str, url: str) -> Any:
 def _described(status: dict[str, Any]) -> str:
     counts = ", ".join(f"{status[name]:,} {name}" for name in ("read", "written", "rejected", "waiting"))
     line = f"{status['file']} is {status['state']}: {counts}, {sum(status['lag'].values()):,} behind"
-    notes = [status["is_edited"] and "its file differs from the version that is deployed", status["error"]]
-    return "\n  ".join(filter(None, [line, *notes]))
+    edited = status["edited"] and f"changed since this version was deployed: {', '.join(status['edited'])}"
+    return "\n  ".join(filter(None, [line, edited, status["error"]]))

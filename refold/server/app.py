@@ -23,6 +23,7 @@ from refold.server.jobs import Jobs
 from refold.server.project import Project
 from refold.server.streams_metrics import StreamMetrics
 from refold.server.streams_routes import stream_routes
+from refold.streams.deployments import Deployments
 from refold.streams.service import Streams
 
 _STATUS_CODES: dict[type[Exception], int] = {ForbiddenPathError: 403, HistoryError: 503}
@@ -40,22 +41,23 @@ class _App(FastAPI):
 def create_app(
     folder: Path | str, token: str, profile: str | None = None, hosts: Iterable[str] = ()
 ) -> FastAPI:
-    """`app.state` has `project`, `jobs`, `streams`, `access` and `metrics`, a Prometheus registry."""
+    """`app.state` has `project`, `jobs`, `deployments`, `streams`, `access` and `metrics`."""
     # FastAPI's documentation pages load scripts from the internet.
     app = _App(title="refold", version=version("refold"), lifespan=_lifespan, docs_url=None, redoc_url=None)
     app.state.project = project = Project(Path(folder), profile)
     app.state.access = Access(token, hosts)
     app.state.metrics = metrics = CollectorRegistry()
     app.state.jobs = Jobs(project, metrics)
-    app.state.streams = streams = Streams(project.folder, profile, project.pipelines)
-    metrics.register(StreamMetrics(streams))
+    app.state.deployments = deployments = Deployments(project.folder, profile, project.pipelines)
+    app.state.streams = streams = Streams(deployments)
+    metrics.register(StreamMetrics(deployments))
     ProcessCollector(registry=metrics)
 
     app.add_middleware(Guard, access=app.state.access)
     app.exception_handler(RefoldError)(_refused)
     app.exception_handler(RequestValidationError)(_malformed)
     app.include_router(stream_routes(streams))  # first, as routes are tried in turn
-    app.include_router(deployment_routes(project, streams))
+    app.include_router(deployment_routes(project, deployments))
     app.include_router(job_routes(project, app.state.jobs))
 
     @app.get("/health", tags=["server"], openapi_extra={"security": []})
@@ -73,8 +75,8 @@ def create_app(
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     async with AsyncExitStack() as services:
         services.push_async_callback(run_in_threadpool, app.state.jobs.close)
-        services.push_async_callback(run_in_threadpool, app.state.streams.close)
-        app.state.streams.start()
+        services.push_async_callback(run_in_threadpool, app.state.deployments.close)
+        app.state.deployments.start()
         yield
 
 

@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 from refold.runs.history.recording import RunRequest
 from refold.server.confinement import confine
 from refold.server.project import Project
-from refold.streams.service import Streams
+from refold.streams.deployments import Deployments
 from refold.streams.status import Status
 
 
-class Deployments(BaseModel):
+class DeploymentList(BaseModel):
     folder: str = Field(description="Where the pipelines' files start.")
     deployments: list[Status]
 
@@ -30,47 +30,49 @@ class DeployRequest(Named, extra="forbid"):
     as_of: dt.date | None = None
 
 
-def deployment_routes(project: Project, streams: Streams) -> APIRouter:
+def deployment_routes(project: Project, deployments: Deployments) -> APIRouter:
     router = APIRouter(prefix="/deployments", tags=["streams"])
 
     def file_of(body: Named) -> str:
         """The file of a deployment may be gone, or no longer parse."""
-        files = [status.file for status in streams.deployments()]
-        return str(body.pipeline) if body.pipeline in files else streams.file_of(project.find(body.pipeline))
+        files = [status.file for status in deployments.statuses()]
+        return (
+            str(body.pipeline) if body.pipeline in files else deployments.file_of(project.find(body.pipeline))
+        )
 
     @router.get("")
-    def list_deployments() -> Deployments:
+    def list_deployments() -> DeploymentList:
         """Each streaming pipeline with its state, position, lag and last error."""
-        return Deployments(folder=str(project.folder), deployments=streams.deployments())
+        return DeploymentList(folder=str(project.folder), deployments=deployments.statuses())
 
     @router.post("")
     def deploy(body: DeployRequest) -> Status:
         """Check a saved pipeline and put it in place of the running one, at the same position."""
         pipeline = project.find(body.pipeline)
         given = body.model_dump(exclude_unset=True, exclude={"pipeline"})
-        settings = replace(streams.settings_of(streams.file_of(pipeline)), **given)
+        settings = replace(deployments.settings_of(deployments.file_of(pipeline)), **given)
         if "parameters" in given:
             settings = replace(settings, withheld=[])
         settings.check_whole()
         if settings.parameters:
             profile, day = settings.profile or project.profile, settings.as_of or dt.date.today()
             confine(pipeline, RunRequest(profile, settings.parameters, day), project.folder)
-        return streams.deploy(pipeline, settings)
+        return deployments.deploy(pipeline, settings)
 
     @router.post("/stop")
     def stop(body: Named) -> Status:
         """It stays stopped across restarts, and the log keeps the records that it has not read."""
-        return streams.set_state(file_of(body), "stopped")
+        return deployments.set_state(file_of(body), "stopped")
 
     @router.post("/resume")
     def resume(body: Named) -> Status:
         """Go on with the version that was deployed, from where it stopped."""
-        return streams.set_state(file_of(body), "running")
+        return deployments.set_state(file_of(body), "running")
 
     @router.post("/remove")
-    def remove(body: Named) -> Deployments:
+    def remove(body: Named) -> DeploymentList:
         """Stop it, and keep no records for it. A later deploy goes on from its position."""
-        streams.remove(file_of(body))
+        deployments.remove(file_of(body))
         return list_deployments()
 
     return router

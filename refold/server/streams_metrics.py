@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from refold.streams.service import Streams
+from refold.streams.deployments import Deployments
 
 
 class StreamMetrics(Collector):
-    def __init__(self, streams: Streams) -> None:
-        self._streams = streams
+    def __init__(self, deployments: Deployments) -> None:
+        self._deployments = deployments
 
     def collect(self) -> Iterator[Metric]:
         def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
@@ -23,7 +23,7 @@ class StreamMetrics(Collector):
         records = CounterMetricFamily(
             "refold_stream_records", "Records handled.", labels=["pipeline", "outcome"]
         )
-        for status in self._streams.deployments():
+        for status in self._deployments.statuses():
             for stream, count in status.lag.items():
                 lag.add_metric([status.file, stream], count)
             up.add_metric([status.file], status.state == "running")

@@ -1,4 +1,4 @@
-"""The routes of streams and of deployed pipelines."""
+"""The routes of streams."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -113,7 +113,7 @@ def stream_routes(streams: Streams) -> APIRouter:
 async def follow(streams: Streams, name: str, page: Page) -> AsyncIterator[Page]:
     """`page` and all that come after it, with an empty one now and then, until a failure or a stop."""
     loop, grown = asyncio.get_running_loop(), asyncio.Event()
-    with streams.listen(name, lambda: loop.call_soon_threadsafe(grown.set)):
+    with streams.deployments.opened.log.listening(name, lambda: loop.call_soon_threadsafe(grown.set)):
         while True:
             yield page
             quiet_until = loop.time() + _KEEP_ALIVE_SECONDS

@@ -1,101 +1,96 @@
-"""A streaming pipeline on a thread of its own, which starts again from the last commit after any failure."""
+"""One version of a streaming pipeline, from its text to its plan."""
 
-import logging
-import threading
-from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Literal
+from collections.abc import Callable, Collection
+
+import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refold.base.redaction import without_secrets
-from refold.errors import PipelineError, RefoldError
-from refold.streams.checkpoint import Checkpoint
-from refold.streams.latest import Latest
+from refold.definition import Definition
+from refold.pipeline.profiles import load_profile
+from refold.planning.assembly import assemble
+from refold.planning.graph import Graph, TargetNode
+from refold.runs.history.parameters import recordable
+from refold.streams.codecs import JsonCodec
 from refold.streams.live_plan import LivePlan
+from refold.streams.log import REJECTS_ENDING
+from refold.streams.pins import Pins
 from refold.streams.places import Places
-from refold.streams.pump import Pump
-
-State = Literal["starting", "running", "retrying", "failed", "stopping", "stopped"]
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
-_logger = logging.getLogger("refold.streams")
+from refold.streams.rules import declared_streams, read_streams, written_streams
+from refold.streams.versions import Version
+from refold.streams.worker import Worker
 
 
-class Deployment:
-    """`retrying` is for failures that may pass, and `failed` for mistakes, until the next deploy."""
+class Ends(Struct, frozen=True):
+    """A pipeline's streams, as far as they can be told in spite of its mistakes."""
 
-    def __init__(self, file: str, checkpoint: Checkpoint, places: Places) -> None:
-        self.file = file
-        self.checkpoint = checkpoint
-        self._state: State = "starting"
-        self.error: str | None = None
-        self.live: LivePlan | None = None
-        self.latest = Latest()
-        self.held = 0
-        self._places = places
-        self._pause = _FIRST_PAUSE
-        self._wanted: tuple[Callable[[], LivePlan] | None, threading.Event] = (None, threading.Event())
-        self._switch = threading.Event()  # set when `_wanted` has changed
-        self._wake = threading.Event()
-        self._settled = self._wanted[1]  # of the deploy that the thread is working on
-        self._thread: threading.Thread | None = None
-        self._changing = threading.Lock()
+    name: str
+    reads: Collection[str] = ()
+    writes: Collection[str] = ()
+    checks: list[tuple[str, JsonCodec]] = []  # each stream with a declared schema
+    has_rejects_file: bool = False
+    is_sound: bool = False  # whether `reads` is sure to be complete
+    destinations: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Ends":
+        checks = [(stream, JsonCodec(schema)) for _, stream, schema in declared_streams(graph)]
+        reads, writes = (sorted(set(ends(graph).values())) for ends in (read_streams, written_streams))
+        paths = {
+            node.id: graph.parameters.without_secret_values(without_secrets(node.target.path))
+            for node in graph.nodes.values()
+            if isinstance(node, TargetNode) and node.target.path
+        }
+        return cls(graph.name, reads, writes, checks, graph.rejects is not None, not graph.mistakes, paths)
+
+
+class Build:
+    """What its version has not pinned is read as it is now."""
+
+    def __init__(self, pipeline: Definition, version: Version, servers_profile: str | None) -> None:
+        self.settings = settings = version.settings
+        self._pipeline = pipeline
+        self._pins = version.pins or Pins()
+        profile = self._pins.over(load_profile(pipeline.folder, settings.profile or servers_profile))
+        known = {name: value for name, value in settings.parameters.items() if name not in settings.withheld}
+        with self._pins.reading(pipeline.folder):
+            self.graph = assemble(pipeline.document, pipeline.name, pipeline.folder, profile, known)
+            self.graph.as_of = settings.as_of or self.graph.as_of
+            self.ends = Ends.of(self.graph)
+
+    def plan(self, places: Places) -> LivePlan:
+        with self._pins.reading(self._pipeline.folder):
+            return LivePlan(self._pipeline, self.graph, places)
+
+    def version(self) -> Version:
+        """Once it has a plan: all that a restart needs, but no value that may be a secret."""
+        document, resolved = self._pipeline.document, self.graph.parameters
+        given, of_profile = self.settings.parameters, self.graph.profile.parameters
+        shown, hidden = recordable(resolved, [*given, *filter(of_profile.get, of_profile)], document.data)
+        taken = (resolved.values.keys() | resolved.per_file.keys()) - {*given, *hidden}
+        pins = replace(self._pins, parameters={name: of_profile.get(name) for name in sorted(taken)})
+        parameters, withheld = {name: shown[name] for name in given}, sorted(given.keys() & hidden)
+        settings = replace(self.settings, parameters=parameters, withheld=withheld)
+        return Version("running", document.text, settings, pins)
+
+
+class Deployment(Struct, frozen=True):
+    worker: Worker
+    ends: Ends
+    make_plan: Callable[[], LivePlan]
 
     @property
-    def state(self) -> State:
-        make_plan, settled = self._wanted
-        return self._state if settled.is_set() else "starting" if make_plan else "stopping"
+    def rejects_stream(self) -> str | None:
+        return None if self.ends.has_rejects_file else self.worker.checkpoint.id + REJECTS_ENDING
 
-    def deploy(self, make_plan: Callable[[], LivePlan] | None) -> None:
-        """Takes effect between two micro-batches. None stops it, until the next deploy."""
-        with self._changing:
-            self._wanted = (make_plan, threading.Event())
-            self._switch.set()
-            self._wake.set()
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name=f"refold {self.file}", daemon=True)
-                self._thread.start()
+    def checks(self) -> list[tuple[str, JsonCodec]]:
+        """A schema that could not be fetched at first is known once the pipeline runs."""
+        live = self.worker.live
+        if live and len(self.ends.checks) < len(live.reads):
+            return [(stream, live.json[node_id]) for node_id, stream in live.reads.items()]
+        return self.ends.checks
 
-    def wait(self, seconds: float) -> None:
-        """Until the last `deploy` has come to something."""
-        self._wanted[1].wait(seconds)
-
-    def _run(self) -> None:
-        while True:
-            with self._changing:
-                self._switch.clear()
-                make_plan, self._settled = self._wanted
-                if make_plan is None:
-                    self._thread = None
-                    return self._become("stopped", None)
-            self.live, self._pause = None, _FIRST_PAUSE
-            while not self._switch.is_set():
-                self._attempt(make_plan)
-
-    def _attempt(self, make_plan: Callable[[], LivePlan]) -> None:
-        try:
-            self.live = self.live or make_plan()
-            with ExitStack() as cleanup:
-                self._pump(Pump(self.live, self.checkpoint, self._places, self._wake, cleanup))
-        except Exception as error:
-            is_mistake = isinstance(error, PipelineError)
-            text = str(error) if isinstance(error, RefoldError) else f"{type(error).__name__}: {error}"
-            self._become("failed" if is_mistake else "retrying", without_secrets(text))
-            self._switch.wait(None if is_mistake else self._pause)
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-
-    def _pump(self, pump: Pump) -> None:
-        while True:
-            self._wake.clear()
-            if self._switch.is_set():
-                return pump.files.roll(everything=True)
-            _, results = pump.turn()
-            self.latest.add(results)
-            self.held, self._pause = pump.batches.held, _FIRST_PAUSE
-            self._become("running", None)
-            pump.rest()
-
-    def _become(self, state: State, error: str | None) -> None:
-        if error and error != self.error:
-            _logger.error("%s: %s", self.file, error)
-        self._state, self.error = state, error
-        self._settled.set()
+    def schemas(self) -> list[tuple[str, pa.Schema]]:
+        live = self.worker.live
+        return live.stream_schemas() if live else [(name, codec.schema) for name, codec in self.ends.checks]

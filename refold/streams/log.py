@@ -112,6 +112,7 @@ class Log:
 
     @contextmanager
     def listening(self, stream: str, listener: Callable[[], object]) -> Iterator[None]:
+        """In the block, `listener` is called, on any thread, when the stream grows."""
         self._listeners[token := object()] = (stream, listener)
         try:
             yield

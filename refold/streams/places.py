@@ -21,6 +21,11 @@ TOPIC = "topic:"
 StreamSchema = tuple[str, str, pa.Schema]  # a pipeline's file, a stream, and its schema there
 
 
+def is_place(connection: str) -> bool:
+    """Whether it says where streams are kept. All deployments share that, so it is the server's."""
+    return connection in ("streams", CONNECTION) or connection in registry.installed("brokers")
+
+
 class Places(Struct, frozen=True):
     limits: Retention
     broker: Broker | None = None

@@ -1,16 +1,14 @@
 """What is known about a deployed pipeline."""
 
 import datetime as dt
-from collections.abc import Collection
+from pathlib import Path
 
-from msgspec import Struct
 from pydantic import BaseModel
 
-from refold.base.redaction import without_secrets
-from refold.planning.graph import Graph, TargetNode
-from refold.streams.codecs import JsonCodec
-from refold.streams.deployment import State
-from refold.streams.rules import declared_streams, read_streams, written_streams
+from refold.streams.deployment import Deployment
+from refold.streams.store import Store
+from refold.streams.versions import Version, text_of
+from refold.streams.worker import State
 
 
 class Status(BaseModel):
@@ -20,7 +18,8 @@ class Status(BaseModel):
     name: str
     state: State
     error: str | None
-    is_edited: bool  # whether the file differs from the version that was deployed
+    is_edited: bool
+    edited: list[str]  # what differs from the deployed version: files, and what it takes from the profile
     profile: str
     parameters: dict[str, str | list[str]]  # those given to the deploy, with secrets hidden
     as_of: dt.date | None
@@ -36,24 +35,38 @@ class Status(BaseModel):
     rejected: int
 
 
-class Ends(Struct, frozen=True):
-    """A pipeline's streams, as far as they can be told in spite of its mistakes."""
-
-    name: str
-    reads: Collection[str] = ()
-    writes: Collection[str] = ()
-    checks: list[tuple[str, JsonCodec]] = []  # each stream with a declared schema
-    has_rejects_file: bool = False
-    is_sound: bool = False  # whether `reads` is sure to be complete
-    destinations: dict[str, str] = {}
-
-    @classmethod
-    def of(cls, graph: Graph) -> "Ends":
-        checks = [(stream, JsonCodec(schema)) for _, stream, schema in declared_streams(graph)]
-        reads, writes = (sorted(set(ends(graph).values())) for ends in (read_streams, written_streams))
-        paths = {
-            node.id: graph.parameters.without_secret_values(without_secrets(node.target.path))
-            for node in graph.nodes.values()
-            if isinstance(node, TargetNode) and node.target.path
-        }
-        return cls(graph.name, reads, writes, checks, graph.rejects is not None, not graph.mistakes, paths)
+def status_of(deployment: Deployment, store: Store, version: Version, path: Path, profile: str) -> Status:
+    """`profile` is the server's."""
+    worker, ends, settings = deployment.worker, deployment.ends, version.settings
+    checkpoint, profile = worker.checkpoint, settings.profile or profile
+    positions, position, lag = checkpoint.positions(), {}, {}
+    for stream in ends.reads:
+        source = store.places.source(stream)
+        read = {partition: offset for (name, partition), offset in positions.items() if name == source}
+        extents = enumerate(store.extents(stream))
+        position[stream] = sum(read.values())
+        lag[stream] = sum(max(0, end - max(first, read.get(index, 0))) for index, (first, end) in extents)
+    edited = [] if version.text in (None, text_of(path)) else [worker.file]
+    edited += version.pins.edited(path.parent, profile) if version.pins else ()
+    read_count, written, rejected = checkpoint.counts()
+    return Status(
+        file=worker.file,
+        name=ends.name,
+        state=worker.state,
+        error=worker.error,
+        is_edited=bool(edited),
+        edited=edited,
+        profile=profile,
+        parameters=dict(settings.parameters),
+        as_of=settings.as_of,
+        position=position,
+        lag=lag,
+        writes=list(ends.writes),
+        destinations=ends.destinations,
+        rejects=deployment.rejects_stream,
+        waiting=sum(each.records for each in (*checkpoint.waiting("files"), *checkpoint.waiting("broker"))),
+        in_windows=worker.held,
+        read=read_count,
+        written=written,
+        rejected=rejected,
+    )

@@ -1,20 +1,18 @@
 """What the log keeps of each deployment, so that a restart goes on with just what was deployed."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct, json
-from msgspec.structs import replace
 
 from refold.definition import Definition
-from refold.errors import mistake
+from refold.errors import RefoldError, mistake
 from refold.pipeline.likeness import Marks, marks_of, moves
-from refold.pipeline.yaml_text import parse_document
-from refold.planning.graph import Graph
-from refold.runs.history.parameters import recordable
+from refold.pipeline.yaml_text import parse_document, read_text
 from refold.streams.log import Log
+from refold.streams.pins import Pins
 
 Wish = Literal["running", "stopped", "removed"]
 
@@ -27,10 +25,6 @@ class Settings(Struct, frozen=True):
     as_of: dt.date | None = None
     withheld: list[str] = []  # the parameters whose values are hidden
 
-    def without_secrets(self, graph: Graph, pipeline: Definition) -> "Settings":
-        shown, withheld = recordable(graph.parameters, self.parameters, pipeline.document.data)
-        return replace(self, parameters={name: shown[name] for name in self.parameters}, withheld=withheld)
-
     def check_whole(self) -> None:
         if self.withheld:
             given = " ".join(f"--set {name}=VALUE" for name in self.withheld)
@@ -42,6 +36,7 @@ class Version(Struct, frozen=True):
     wish: Wish = "running"
     text: str | None = None  # None until one has passed its check
     settings: Settings = Settings()
+    pins: Pins | None = None
 
     def pipeline(self, path: Path) -> Definition | None:
         return Definition(parse_document(self.text, str(path)), path.parent) if self.text else None
@@ -58,13 +53,17 @@ class Versions:
         rows = self._log.query("SELECT file, version FROM pipelines LEFT JOIN versions ON pipeline = id")
         return {file: _decoded(version) for file, version in rows}
 
-    def change(self, id: str, only_if_new: bool = False, **changes: Any) -> None:
+    def of(self, file: str) -> Version:
+        rows = self._log.query(
+            "SELECT version FROM pipelines JOIN versions ON pipeline = id WHERE file = ?", file
+        )
+        return _decoded(rows[0][0] if rows else None)
+
+    def change(self, id: str, changed: Callable[[Version], Version]) -> None:
         with self._log.writing() as db:
             row = db.execute("SELECT version FROM versions WHERE pipeline = ?", (id,)).fetchone()
-            version = _decoded(row and row[0])
-            if not (only_if_new and version.text):
-                stored = json.encode(replace(version, **changes)).decode()
-                db.execute("INSERT OR REPLACE INTO versions VALUES (?, ?)", (id, stored))
+            stored = json.encode(changed(_decoded(row and row[0])), enc_hook=str).decode()
+            db.execute("INSERT OR REPLACE INTO versions VALUES (?, ?)", (id, stored))
 
     def move(self, old: str, new: str) -> None:
         """If a deleted pipeline had the new file, it takes the old one, so that its id stays taken."""
@@ -89,6 +88,13 @@ class Versions:
             if not (self._folder / file).exists():
                 with self._log.writing() as db:
                     db.execute("DELETE FROM versions WHERE pipeline = ?", (id,))
+
+
+def text_of(path: Path) -> str:
+    try:
+        return read_text(path)
+    except RefoldError:
+        return ""
 
 
 def _decoded(stored: str | None) -> Version:

@@ -26,7 +26,7 @@ def file_routes(project: Project, workspace: Workspace, jobs: Jobs, streams: Str
     @router.get("/pipelines")
     def list_pipelines() -> Any:
         jobs.follow_moves()
-        deployed = {status.file: status for status in streams.deployments()}
+        deployed = {status.file: status for status in streams.deployments.statuses()}
         pipelines = [
             {
                 "file": file,
@@ -47,14 +47,14 @@ def file_routes(project: Project, workspace: Workspace, jobs: Jobs, streams: Str
     def rename(file: Text, to: Text) -> None:
         workspace.rename(file, to)
         old, new = map(workspace.pipeline_file, (file, to))
-        streams.move(workspace.shown(str(old)), workspace.shown(str(new)))
+        streams.deployments.move(workspace.shown(str(old)), workspace.shown(str(new)))
         jobs.history.move(old, new)
 
     @router.post("/delete")
     def delete(file: Text, version: Text) -> str | None:
         """Ends its deployment. Its runs go with the copy that is kept, so no later file gets them."""
         path, copy = workspace.pipeline_file(file), workspace.delete(file, version)
-        streams.remove(workspace.shown(str(path)))
+        streams.deployments.remove(workspace.shown(str(path)))
         if copy is None:
             return None
         jobs.history.move(path, copy)

@@ -62,7 +62,7 @@ def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
             jobs.follow_moves()
             if kept := jobs.history.choices(path):
                 return KeptChoices.model_validate_json(kept)
-        return KeptChoices.of(streams.settings_of(workspace.shown(str(path))))
+        return KeptChoices.of(streams.deployments.settings_of(workspace.shown(str(path))))
 
     @router.post("/runs")
     def start(request: StartRequest, idempotency_key: IdempotencyKey = None) -> Any:
@@ -102,7 +102,7 @@ def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
     @router.get("/latest")
     def latest(file: str, node: str | None = None) -> Any:
         """The latest records for a deployment's destination, or with no `node` for its rejects file."""
-        return _newest_first(streams.latest(file, node))
+        return _newest_first(streams.deployments.latest(file, node))
 
     return router
 

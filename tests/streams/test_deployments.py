@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import time
@@ -139,3 +140,98 @@ def test_the_command_line(tmp_path):
         assert read(client, "out", 1) == numbers(5)
         refold("deployments", "remove", "pipeline")
         assert listed(client) == []
+
+
+PARTS = {
+    "pipeline.yaml": """
+        parameters: {label: none, place: none}
+        from: {stream: numbers, schema: in.avsc}
+        steps: [include: steps/scale.yaml, add: {label: $label, place: $place}]
+        to: {stream: out}
+        """,
+    "in.avsc": '{"type": "record", "name": "N", "fields": [{"name": "n", "type": "long"}]}',
+    "steps/scale.yaml": "steps: [update: {.n: . * 2}, python: 'more.py:more']\r\n",
+    "steps/more.py": "def more(record): return {'n': record['n'] + 1}",
+    "refold.yaml": "profiles: {local: {parameters: {label: old}}}",
+}
+
+
+def save_parts(folder):
+    (folder / "steps").mkdir()
+    for name, text in PARTS.items():
+        save(folder, text, name)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "edited", "changed"),
+    [
+        ("steps/scale.yaml", "* 2", "* 10", "steps/scale.yaml", {"n": 11}),
+        ("steps/more.py", "+ 1", "+ 5", "steps/more.py", {"n": 7}),
+        ("in.avsc", '"long"', '"double"', "in.avsc", {}),
+        ("refold.yaml", "old", "new", "the parameter label", {"label": "new"}),
+        ("refold.yaml", "old", "old, place: here", "the parameter place", {"place": "here"}),
+    ],
+)
+def test_what_a_version_reads_changes_only_with_a_deploy(tmp_path, file, old, new, edited, changed):
+    save_parts(tmp_path)
+    with client_of(tmp_path) as client:
+        assert status(client, state="running")["edited"] == []
+    save(tmp_path, PARTS[file].replace(old, new), file)
+    with client_of(tmp_path) as client:
+        assert status(client, state="running", is_edited=True)["edited"] == [edited]
+        assert client.post("/streams/numbers/records", json={"records": numbers(0.5)}).status_code == 400
+        push(client, "numbers", numbers(1))
+        read(client, "out", 1)
+        assert deploy(client).json()["edited"] == []
+        push(client, "numbers", numbers(1))
+        deployed = {"n": 3, "label": "old", "place": "none"}
+        assert read(client, "out", 2) == [deployed, deployed | changed]
+
+
+def test_a_version_runs_without_its_files_in_a_folder_that_has_moved(tmp_path):
+    (folder := tmp_path / "old").mkdir()
+    save_parts(folder)
+    with client_of(folder) as client:
+        status(client, state="running")
+    for name in PARTS.keys() - {"pipeline.yaml"}:
+        (folder / name).unlink()
+    with client_of(folder.rename(tmp_path / "new")) as client:
+        push(client, "numbers", numbers(1))
+        assert read(client, "out", 1) == [{"n": 3, "label": "old", "place": "none"}]
+        assert len(status(client)["edited"]) == 4
+
+
+def test_a_version_from_before_pins_is_pinned_as_it_next_runs(tmp_path):
+    save_parts(tmp_path)
+    with client_of(tmp_path) as client:
+        deploy_with(client, parameters={"place": "given"}).raise_for_status()
+    with closing(Log(tmp_path / LOG_FILE)) as log, log.writing() as db:
+        db.execute("UPDATE versions SET version = json_remove(version, '$.pins')")
+    for count, factor in enumerate(("* 10", "* 100"), 1):
+        save(tmp_path, PARTS["steps/scale.yaml"].replace("* 2", factor), "steps/scale.yaml")
+        with client_of(tmp_path) as client:
+            push(client, "numbers", numbers(1))
+            assert read(client, "out", count)[-1] == {"n": 11, "label": "old", "place": "given"}
+
+
+def test_a_profiles_secret_is_read_anew_and_not_kept(tmp_path):
+    save(tmp_path, "parameters: {token: none}\nsteps: [add: {size: length($token)}]\n" + COPY)
+    for count, token in enumerate(("hunter2", "hunter22"), 1):
+        unused = {"other": {"password": token}}
+        profile = {"parameters": {"token": token, "note": token}, "connections": unused}
+        save(tmp_path, json.dumps({"profiles": {"local": profile}}), "refold.yaml")
+        with client_of(tmp_path) as client:
+            push(client, "numbers", numbers(1))
+            assert read(client, "out", count)[-1]["size"] == len(token)
+            assert status(client)["edited"] == []
+    assert not any(b"hunter2" in path.read_bytes() for path in (tmp_path / ".refold").iterdir())
+
+
+def test_a_version_follows_the_server_to_another_profile(tmp_path):
+    save(tmp_path, TIMES)
+    save(tmp_path, "profiles: {local: {parameters: {by: 2}}, big: {parameters: {by: 9}}}", "refold.yaml")
+    for count, profile in enumerate(("local", "big"), 1):
+        with client_of(tmp_path, profile) as client:
+            push(client, "numbers", numbers(1))
+            found = read(client, "out", count)
+    assert found == numbers(2, 9)
