@@ -31,6 +31,14 @@ class UnknownFieldError(PathError):
     """No such field, function or `$name`."""
 
 
+class UnknownFunctionError(UnknownFieldError):
+    """No such function."""
+
+
+class UnknownParameterError(UnknownFieldError):
+    """No such `$name`."""
+
+
 class PathTypeError(PathError):
     """A step, operator, function or value does not fit the type that it meets."""
 
@@ -51,11 +59,23 @@ class BadValuesError(ValueError):
         return f"record {self.rows[0] + 1}: {self.reasons[0]}"
 
 
+class Suggestion(str):
+    """A hint that offers one thing in place of what was written. An editor can put `meant` there."""
+
+    meant: str
+
+    @classmethod
+    def of(cls, meant: str, template: str = "{}") -> "Suggestion":
+        hint = cls(f"did you mean {template.format(meant)}?")
+        hint.meant = meant
+        return hint
+
+
 def did_you_mean(name: str, known: Iterable[str], template: str = "{}") -> str | None:
     """A hint that offers the nearest known name, or else lists the first few."""
     names = list(known)
     by_lower_case = {candidate.lower(): candidate for candidate in reversed(names)}
     if close := get_close_matches(name.lower(), by_lower_case, n=1):
-        return f"did you mean {template.format(by_lower_case[close[0]])}?"
+        return Suggestion.of(template.format(by_lower_case[close[0]]))
     listed = ", ".join(template.format(candidate) for candidate in names[:12])
     return f"choose from: {listed}{', ...' if len(names) > 12 else ''}" if names else None

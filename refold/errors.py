@@ -1,10 +1,12 @@
 """The two ways to fail: the pipeline is wrong (exit status 2), or the run failed (exit status 1)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from avpath.errors import Suggestion
 from refold.base.redaction import without_secrets
 
 Keys = tuple[str | int, ...]
@@ -36,6 +38,12 @@ class Mistake(Struct, frozen=True):
     place: Place | None = None
     cause: Exception | None = None
     included_from: tuple[Place, ...] = ()  # the `include` steps that lead to `place`, the nearest first
+    is_missing: bool = False  # a setting has yet to be written
+
+    @property
+    def meant(self) -> str | None:
+        """What the hint offers in place of the name at fault."""
+        return self.hint.meant if isinstance(self.hint, Suggestion) else None
 
     def under(self, *keys: str | int) -> "Mistake":
         return replace(self, at=(*keys, *self.at))
@@ -72,6 +80,15 @@ class PipelineError(RefoldError):
         return "\n\n".join(map(str, self.mistakes))
 
 
-def mistake(message: str, *at: str | int, hint: str | None = None) -> PipelineError:
+@contextmanager
+def mistakes_under(*keys: str | int) -> Iterator[None]:
+    """The mistakes that the block raises lie below these keys."""
+    try:
+        yield
+    except PipelineError as error:
+        raise PipelineError(found.under(*keys) for found in error.mistakes) from None
+
+
+def mistake(message: str, *at: str | int, hint: str | None = None, text: str | None = None) -> PipelineError:
     """The error for a single mistake: `raise mistake("...", "how")`."""
-    return PipelineError([Mistake(message, at, hint)])
+    return PipelineError([Mistake(message, at, hint, text)])

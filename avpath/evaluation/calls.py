@@ -12,7 +12,7 @@ from avpath.arrow import columns
 from avpath.arrow.columns import Indexes
 from avpath.arrow.holdings import holding_of
 from avpath.arrow.items import View
-from avpath.errors import PathTypeError, UnknownFieldError
+from avpath.errors import PathTypeError, UnknownFunctionError
 from avpath.evaluation import operands
 from avpath.evaluation.selection import Column, Scope, Selection, computed, read
 from avpath.evaluation.strands import Frame
@@ -40,7 +40,7 @@ def function_of(node: tree.Call, scope: Scope) -> Function:
         if types.is_record(scope.subject.field) and node.name in scope.subject.field.type.names:
             hint = f'to look into the field, write .{node.name}("key")'
         hint = hint or "the function reference lists them all"
-        raise scope.error(node, f"there is no function {node.name}", hint, UnknownFieldError)
+        raise scope.error(node, f"there is no function {node.name}", hint, UnknownFunctionError)
     signature = inspect.signature(function.bind)
     try:
         signature.bind(*node.arguments)

@@ -14,7 +14,7 @@ from avpath import types
 from avpath.arrow import columns, numbers
 from avpath.arrow.items import Items, View
 from avpath.arrow.wording import shown
-from avpath.errors import BadValuesError, UnknownFieldError, did_you_mean
+from avpath.errors import BadValuesError, Suggestion, UnknownParameterError, did_you_mean
 from avpath.evaluation.selection import Column, Scope, Selection, computed
 from avpath.evaluation.strands import Frame, Strand
 from avpath.syntax import tree
@@ -113,10 +113,10 @@ def parameter(node: tree.Parameter, scope: Scope) -> Selection:
     label = f"${node.name}"
     if node.name not in scope.substitutions:
         hint = did_you_mean(node.name, [*scope.item_names(), *scope.substitutions], "${}")
-        if scope.named and not (hint or "").endswith("?"):
+        if scope.named and not isinstance(hint, Suggestion):
             hint = f"name an item with `as: {node.name}`, or with `{label} ->` before the argument"
         what = "item or parameter" if scope.named else "parameter"
-        raise scope.error(node, f"there is no {what} {label}", hint, UnknownFieldError)
+        raise scope.error(node, f"there is no {what} {label}", hint, UnknownParameterError)
     given = scope.substitutions[node.name]
     try:
         if isinstance(given, PerRecord):

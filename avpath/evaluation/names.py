@@ -10,7 +10,7 @@ from avpath import types
 from avpath.arrow import columns, shapes
 from avpath.arrow.columns import Mask
 from avpath.arrow.wording import dotted, field_label
-from avpath.errors import PathError, UnknownFieldError, did_you_mean
+from avpath.errors import PathError, Suggestion, UnknownFieldError, did_you_mean
 from avpath.evaluation import strands
 from avpath.evaluation.selection import Scope, Selection, is_mixed, item_type, typed, unmixed
 from avpath.evaluation.strands import Strand
@@ -98,8 +98,8 @@ def _unknown(step: tree.Node, missing: str, lead: str, known: Iterable[str], sco
     if not scope.record.type.num_fields:
         hint = "it has none at all; to run on an input that may be empty, declare the source's `schema`"
     elif outer := _further_out(missing, hint, scope):
-        hint = f"did you mean {outer}?"
-    elif not scope.is_jsonpath and not (hint or "").endswith("?"):
+        hint = Suggestion.of(outer)
+    elif not scope.is_jsonpath and not isinstance(hint, Suggestion):
         mark = f"write {dotted(missing)}? if it may be missing"
         hint = f"{hint}; or {mark}" if hint else mark
     return scope.error(step, f"{lead} {field_label(missing)}", hint, UnknownFieldError)
@@ -107,7 +107,7 @@ def _unknown(step: tree.Node, missing: str, lead: str, known: Iterable[str], sco
 
 def _further_out(name: str, hint: str | None, scope: Scope) -> str | None:
     """The path to a field that the item lacks, and that a named item or the record has."""
-    if scope.is_jsonpath or scope.subject.place == () or (hint or "").endswith("?"):
+    if scope.is_jsonpath or scope.subject.place == () or isinstance(hint, Suggestion):
         return None
     holders = {f"${item}": scope.named[item].field for item in reversed(scope.item_names())}
     having = (start for start, field in {**holders, "^": scope.record}.items() if name in _field_names(field))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from avpath.errors import did_you_mean
+from avpath.errors import Suggestion, did_you_mean
 
 # These work as they are.
 ALIASES = {"avg": "average", "mean": "average"}
@@ -66,7 +66,6 @@ ADVICE = {
 
 def suggestion(name: str, known: Collection[str]) -> str | None:
     """A hint that offers the known function which `name` most likely stands for."""
-    if (ours := _OUR_NAMES.get(name.lower())) in known:
-        return f"did you mean {ours}(...)?"
-    close = did_you_mean(name, known, "{}(...)")
-    return close if close and close.endswith("?") else None
+    ours = _OUR_NAMES.get(name.lower(), name)
+    close = did_you_mean(ours if ours in known else name, known)
+    return Suggestion.of(close.meant, "{}(...)") if isinstance(close, Suggestion) else None

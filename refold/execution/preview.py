@@ -145,7 +145,7 @@ def _samples(plan: Plan) -> list[SampleReader]:
 
 
 def _in_sample(found: Mistake) -> Mistake:
-    if isinstance(found.cause, UnknownFieldError) and "field" in found.message:
+    if type(found.cause) is UnknownFieldError:
         return replace(found, message=f"{found.message} (not in the sample; `refold check` scans everything)")
     return found
 

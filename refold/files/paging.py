@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from avpath.arrow.needs import EVERYTHING
 from avpath.arrow.wording import dotted
-from avpath.errors import PathError
+from avpath.errors import PathError, Suggestion
 from refold.errors import RunError
 from refold.formats.json.parsing import MalformedError, parse_value
 from refold.formats.json.reader import JsonInput
@@ -33,7 +33,7 @@ def _steps(path: str) -> Iterator[str | int]:
     while at < len(path) or not path:
         if not (step := _STEP.match(path, at)):
             hint = "it has names and indexes, as in .meta.next or .data[-1].id"
-            hint = f"did you mean .{path}?" if path[:1].isalpha() else hint
+            hint = Suggestion.of(f".{path}") if path[:1].isalpha() else hint
             raise PathError("expected the path of a value in the reply", text=path, position=at, hint=hint)
         yield int(step[3]) if step[3] else step[1] or json.loads(step[2], strict=False)
         at = step.end()

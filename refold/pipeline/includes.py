@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
 
-from avpath.errors import did_you_mean
+from avpath.errors import Suggestion, did_you_mean
 from avpath.evaluation.constants import Untyped
 from refold.base.pins import pinned
 from refold.errors import Keys, Mistake, PipelineError, RunError, mistake
@@ -158,7 +158,7 @@ class StepScope(Struct, frozen=True):
         if name in self.aliases or name in of_the_run:
             return self.aliases.get(name, name)
         hint = did_you_mean(name, [*self.parameters.values, *self.aliases, *of_the_run], "${}")
-        hint = hint if hint and hint.endswith("?") else f"declare it, or write $${name} for that text"
+        hint = hint if isinstance(hint, Suggestion) else f"declare it, or write $${name} for that text"
         raise PipelineError([Mistake(f"there is no parameter ${name}", hint=hint, text=f"${name}")])
 
 

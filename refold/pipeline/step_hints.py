@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from avpath.errors import did_you_mean
+from avpath.errors import Suggestion, did_you_mean
 from refold.errors import Mistake
 from refold.pipeline.includes import step_kinds
 
@@ -27,12 +27,12 @@ def step_suggestion(name: str) -> str:
     known = step_kinds()
     meant = next((ours for ours, names in FOREIGN_NAMES.items() if name.lower() in names.split()), name)
     close = did_you_mean(meant, known)
-    return close if close and close.endswith("?") else f"choose from: {', '.join(known)}"
+    return close if isinstance(close, Suggestion) else f"choose from: {', '.join(known)}"
 
 
 def with_example(mistakes: list[Mistake], example: str) -> list[Mistake]:
     """Shows the step's right form under the last mistake, unless each already says what to write."""
-    if not example or all(found.cause or (found.hint or "").endswith("?") for found in mistakes):
+    if not example or all(found.cause or found.meant for found in mistakes):
         return mistakes
     *others, last = mistakes
     form = "for example:\n    - " + example.replace("\n", "\n      ")

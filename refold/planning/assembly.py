@@ -218,7 +218,9 @@ class _Assembly:
                     at = self.flows[name][1]
                     self._put(RoutedNode(f"{name}.from", name, f"left out by {step.label}", at, [step.id]))
         for name in sorted(waiting):
-            self.mistakes.append(Mistake("`from` is missing", (*self.flows[name][1], "from")))
+            self.mistakes.append(
+                Mistake("`from` is missing", (*self.flows[name][1], "from"), is_missing=True)
+            )
 
     def _sort(self) -> None:
         try:

@@ -11,7 +11,12 @@ def dead_ends(graph: Graph) -> list[Mistake]:
     consumers = graph.consumers()
     ends = (graph.nodes[end] for end in graph.ends.values())
     return [
-        Mistake(f"`to` is missing: the records of {end.flow!r} go nowhere", end.at, "give the flow a `to`")
+        Mistake(
+            f"`to` is missing: the records of {end.flow!r} go nowhere",
+            end.at,
+            "give the flow a `to`",
+            is_missing=True,
+        )
         for end in ends
         if all(isinstance(node, RoutedNode) for node, _ in consumers[end.id])
         and not (isinstance(end, StepNode) and end.kind == "expect")

@@ -24,7 +24,7 @@ from refold.plugins.processor import Processor, RowStep
 
 KEY, HEADERS, VALUE, TOMBSTONE = "key", "headers", "value", "tombstone"
 RAW_KEYS = {None: pa.string(), "string": pa.string(), "bytes": pa.binary()}
-Column = tuple[pa.Field, Callable[[pa.RecordBatch], pa.Array]]
+Computed = tuple[pa.Field, Callable[[pa.RecordBatch], pa.Array]]
 
 
 class StreamSource(Component):
@@ -129,7 +129,7 @@ class AsMessages(Processor):
 
         return RowStep(result, apply, can_reject=True)
 
-    def _given(self, schema: pa.Schema) -> dict[str, Column]:
+    def _given(self, schema: pa.Schema) -> dict[str, Computed]:
         """What the field that `message` names has."""
         if (name := self.options.message) is None:
             return {}
@@ -137,12 +137,12 @@ class AsMessages(Processor):
             hint = did_you_mean(name, schema.names) if name not in schema.names else None
             raise mistake(f"the records have no field {name!r} that is a record", "message", hint=hint)
 
-        def column(index: int, field: pa.Field) -> Column:
+        def column(index: int, field: pa.Field) -> Computed:
             return field.with_nullable(True), lambda batch: batch.column(name).flatten()[index]
 
         return {field.name: column(index, field) for index, field in enumerate(schema.field(name).type)}
 
-    def _key(self, schema: pa.Schema, binding: Binding, found: Column | None) -> Column | None:
+    def _key(self, schema: pa.Schema, binding: Binding, found: Computed | None) -> Computed | None:
         if texts := self.options.key:
             parts = {at: binding.expression(text, schema, KEY, at) for at, text in texts.items()}
             if 1 in parts:
@@ -157,7 +157,7 @@ class AsMessages(Processor):
         field, evaluate = found if types.is_record(found[0]) else _raw(found, KEY)
         return field.with_name(KEY).with_nullable(True), evaluate
 
-    def _headers(self, schema: pa.Schema, binding: Binding, found: Column | None) -> Column | None:
+    def _headers(self, schema: pa.Schema, binding: Binding, found: Computed | None) -> Computed | None:
         if found and not (types.is_map(found[0]) and types.member(found[0]).type in RAW_KEYS.values()):
             hint = "set others with the destination's own `headers`"
             raise mistake("the message's headers must be a map of strings or bytes", "message", hint=hint)
@@ -186,7 +186,7 @@ class AsMessages(Processor):
         return pa.field(HEADERS, kind), evaluate
 
     def _tombstones(
-        self, schema: pa.Schema, binding: Binding, given: Mapping[str, Column]
+        self, schema: pa.Schema, binding: Binding, given: Mapping[str, Computed]
     ) -> Callable[[pa.RecordBatch], Any]:
         text, at = self.options.tombstone, TOMBSTONE if self.options.tombstone else "message"
         if text is None and TOMBSTONE not in given:
@@ -201,7 +201,7 @@ class AsMessages(Processor):
             condition = avpath.compile_condition(text, schema, binding.parameters, of_step=True)
         return lambda batch: to_mask(condition.test(batch))
 
-    def _value(self, schema: pa.Schema, binding: Binding) -> Column:
+    def _value(self, schema: pa.Schema, binding: Binding) -> Computed:
         kept = [index for index, name in enumerate(schema.names) if name != self.options.message]
         own = pa.schema([schema.field(index) for index in kept], schema.metadata)
         if self.declared is None:
@@ -217,14 +217,14 @@ def _only(wanted: Any, evaluate: Callable[[Any], pa.Array], values: Any) -> pa.A
         return scatter([(rows, evaluate(values.take(rows)))], len(values))
 
 
-def _record(parts: Mapping[Any, avpath.Expression]) -> Column:
+def _record(parts: Mapping[Any, avpath.Expression]) -> Computed:
     kind = pa.struct([types.without_default(part.field).with_name(name) for name, part in parts.items()])
     return pa.field(KEY, kind), lambda batch: struct_of(
         kind, [part.evaluate(batch) for part in parts.values()], len(batch)
     )
 
 
-def _raw(column: Column, *at: str) -> Column:
+def _raw(column: Computed, *at: str) -> Computed:
     """Bytes as they are, and any other single value as its text."""
     field, evaluate = column
     if types.is_bytes(field.type):
@@ -234,7 +234,7 @@ def _raw(column: Column, *at: str) -> Column:
     return pa.field("", pa.string()), lambda batch: scalar_text(evaluate(batch), field)
 
 
-def _agreed_key(column: Column, declared: pa.Schema, binding: Binding) -> Column:
+def _agreed_key(column: Computed, declared: pa.Schema, binding: Binding) -> Computed:
     field, evaluate = column
     is_record = types.is_record(field)
     if BARE in types.details(declared) if is_record else len(declared) > 1:

@@ -1,6 +1,7 @@
 """The plan: a graph with a schema at every node. Check, preview and every engine share it."""
 
 import datetime as dt
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from avpath.arrow import holdings
 from avpath.arrow.needs import EVERYTHING, Needs, prune
+from avpath.errors import UnknownParameterError
 from refold.errors import Mistake, PipelineError, RunError
 from refold.pipeline.validation import Mistakes
 from refold.planning.context import context_values
@@ -186,7 +188,7 @@ class Plan:
     def _explained(self, found: Mistake) -> Mistake:
         rest = (found.text or "")[found.position :]
         for name in self.graph.parameters.per_file:
-            if rest.startswith(f"${name}") and "unknown" in found.message:
+            if isinstance(found.cause, UnknownParameterError) and re.match(rf"\${name}\b", rest):
                 hint = f"${name} comes from a source's path: `add` it as a field right after that source"
                 return replace(found, hint=hint)
         return found

@@ -44,7 +44,7 @@ def _mistake(model: type[BaseModel], detail: ErrorDetails) -> Mistake:
         key = str(at[-1])
         return Mistake(f"unknown key {key!r}", at, did_you_mean(key, _keys_at(model, at[:-1])), key)
     if kind == "missing":
-        return Mistake(f"`{at[-1]}` is missing", at)
+        return Mistake(f"`{at[-1]}` is missing", at, is_missing=True)
     if kind == "literal_error":
         return Mistake(f"expected {detail['ctx']['expected']}, not {given!r}", at)
     if kind == "too_short" and not given:

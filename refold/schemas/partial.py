@@ -12,6 +12,7 @@ from msgspec import Struct
 from avpath import types
 from avpath.arrow.needs import Route
 from avpath.arrow.wording import dotted
+from avpath.errors import Suggestion
 from refold.base.limits import MAX_NESTING
 from refold.errors import Mistake, PipelineError
 from refold.schemas.declared import declared_schema
@@ -73,9 +74,7 @@ def _steps(key: str) -> Iterator[str | int]:
         if not step or count == MAX_NESTING or not (count or step[1] or step[2]):
             hint = "it has names, `[*]` and `.*`, as in .lines[*].price"
             if not key.startswith((".", "$", "[")):
-                hint = (
-                    f"did you mean {'.' + key if _STEP.match('.' + key) and ' ' not in key else dotted(key)}?"
-                )
+                hint = Suggestion.of("." + key if _STEP.match("." + key) and " " not in key else dotted(key))
             raise PipelineError([Mistake("this is not the path of a field", (key,), hint, key, at)])
         yield ELEMENTS if step[3] else VALUES if step[4] else step[1] or json.loads(step[2])
         at, count = step.end(), count + 1

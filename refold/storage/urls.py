@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from pydantic import ValidationError
 
-from avpath.errors import did_you_mean
+from avpath.errors import Suggestion, did_you_mean
 from refold.errors import Mistake, PipelineError, mistake
 from refold.plugins import registry
 from refold.plugins.connector import Connector
@@ -32,7 +32,7 @@ def locate(text: str, folder: Path, connections: Mapping[str, Mapping[str, Any]]
         raise mistake("a URL cannot hold a password", hint="put it in a profile's connection, as ${env:NAME}")
     if scheme == "file":
         if authority not in ("", "localhost"):
-            raise mistake("a file URL has no host", hint=f"did you mean file:///{authority}{path}?")
+            raise mistake("a file URL has no host", hint=Suggestion.of(f"file:///{authority}{path}"))
         authority, path = "", unquote(path)
     if scheme in WEB_SCHEMES:
         path = "/" + path.removeprefix("/").partition("#")[0]
