@@ -5,6 +5,7 @@ import pyarrow as pa
 from pydantic import Field, field_validator
 
 from avpath import types
+from avpath.arrow.keys import can_be_equal, stored_alike
 from avpath.arrow.needs import Needs
 from avpath.arrow.wording import dotted
 from avpath.unification.unify import unify
@@ -14,7 +15,6 @@ from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, WholeStep
 from refold.relational.held import matched
 from refold.relational.joining import FilteringJoin, PairingJoin, SharedKeys
-from refold.relational.keys import can_be_equal, stored_alike
 from refold.relational.preparing import KEY, RECORD, Computed, as_needed, key_column, prepare, whole_record
 from refold.relational.settings import check_new_names
 

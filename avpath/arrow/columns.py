@@ -120,6 +120,14 @@ def spans(array: pa.Array) -> tuple[Indexes, pa.Array]:
     return offsets - first if first else offsets, array.values[first:last]
 
 
+def members(array: pa.Array) -> tuple[Indexes, pa.Array]:
+    """Like `spans`, without what the null lists or maps span."""
+    offsets, inner = spans(array)
+    if (present := validity(array)) is None or (counts := np.diff(offsets) * present).sum() == len(inner):
+        return offsets, inner
+    return offsets_of(counts).astype(np.int32), take(inner, ranges(offsets[:-1], counts)[1])
+
+
 def text_bytes(text: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
     """The bytes of all the texts, and the offsets at which each starts, from 0."""
     offsets = stored_offsets(text)
@@ -218,20 +226,14 @@ def map_members(
 
     What a null list spans is left out. Bad members are reported by their rows.
     """
-    offsets, members = spans(array)
-    present = validity(array)
-    counts = np.diff(offsets) if present is None else np.diff(offsets) * present
-    if counts.sum() == len(members):
-        rows = owners(counts)
-    else:
-        rows, positions = ranges(offsets[:-1], counts)
-        offsets, members = offsets_of(counts), take(members, positions)
+    offsets, old = members(array)
+    rows = owners(np.diff(offsets))
     with blaming(rows):
         if pa.types.is_map(kind):
-            changed = entries_of(kind, members.field(0), change(members.field(1), rows))
+            changed = entries_of(kind, old.field(0), change(old.field(1), rows))
         else:
-            changed = change(members, rows)
-    return list_of(kind, offsets, changed, present)
+            changed = change(old, rows)
+    return list_of(kind, offsets, changed, validity(array))
 
 
 @contextmanager

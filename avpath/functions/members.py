@@ -50,11 +50,8 @@ class Members(Struct, frozen=True):
 
 def members_of(array: pa.Array) -> Members:
     """A map's members are structs of a key and a value."""
-    offsets, values = columns.spans(array)
-    members = Members(values, offsets, present(array))
-    if array.null_count and members.lengths[~members.valid].any():
-        return members.where(np.repeat(members.valid, members.lengths))
-    return members
+    offsets, values = columns.members(array)
+    return Members(values, offsets, present(array))
 
 
 def element_of(array: Argument, *kinds: Kind) -> pa.Field:

@@ -8,12 +8,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.arrow.keys import equality_key
 from refold.base.limits import MAX_RECORD_BYTES
 from refold.errors import RunError
 from refold.plugins.processor import Records, Workspace
 from refold.relational.batches import Numbers, budget, chunks, column_of, flags, origins_of, row_bytes
 from refold.relational.groups import Groups
-from refold.relational.keys import equality_key
 from refold.relational.ordering import order_of
 from refold.relational.partitions import parts
 from refold.relational.preparing import KEY

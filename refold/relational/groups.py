@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath.arrow.columns import text_bytes
+from avpath.arrow.keys import rows_as_bytes
 from refold.relational.batches import Numbers, flags
-from refold.relational.keys import rows_as_bytes
 
 _LONG_BYTES = 8
 

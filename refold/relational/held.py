@@ -10,12 +10,12 @@ import avpath
 from avpath import types
 from avpath.arrow.columns import blaming
 from avpath.arrow.holdings import holding_of
+from avpath.arrow.keys import kind_of, ordered_key
 from avpath.arrow.needs import Needs
 from avpath.evaluation.operands import go_by_value
 from avpath.functions import readings
 from avpath.functions.readings import Convert, DoubtError, Reading
 from refold.errors import mistake
-from refold.relational.keys import kind_of, ordered_key
 from refold.relational.preparing import Computed, Derived, check_ordered, key_column
 
 

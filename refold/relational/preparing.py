@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from avpath import types
 from avpath.arrow.columns import record_batch
+from avpath.arrow.keys import compound_key, equality_key
 from avpath.arrow.needs import NOTHING, Needs
 from refold.errors import mistake
 from refold.plugins.processor import Records, RowStep
-from refold.relational.keys import compound_key, equality_key
 
 KEY = "key"
 RECORD = "record"

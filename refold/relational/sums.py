@@ -12,10 +12,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.arrow.keys import stored_words
 from avpath.arrow.numbers import MAX_DECIMAL_DIGITS
 from refold.errors import RunError
 from refold.relational.batches import Numbers
-from refold.relational.keys import stored_words
 
 # A row for each digit, lowest first, and a column for each value. A double is a single digit.
 Digits = NDArray[Any]

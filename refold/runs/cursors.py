@@ -22,6 +22,7 @@ from msgspec.structs import replace
 
 from avpath import types
 from avpath.arrow import holdings
+from avpath.arrow.keys import ordered_key
 from avpath.arrow.needs import EVERYTHING, Needs, prune
 from avpath.arrow.printing import json_text, scalar_text
 from avpath.arrow.wording import dotted
@@ -35,7 +36,6 @@ from refold.planning.sources import with_text_declared
 from refold.plugins.format import Decoded, Inferred, Unreadable
 from refold.plugins.source import FAST_LANE_BYTES, SourceReader, SourceSplit
 from refold.relational.batches import Numbers, flags
-from refold.relational.keys import ordered_key
 from refold.runs.ledger import Position
 from refold.schemas.conforming import conformer
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 from msgspec import Struct
 
 from avpath.arrow.columns import record_batch
+from avpath.arrow.keys import equality_key, ordered_key
 from refold.plugins.processor import Records
 from refold.relational.batches import Numbers
-from refold.relational.keys import equality_key, ordered_key
 from refold.relational.ordering import inverse, order_of, stable_order
 
 # A row's place is the number of the task that gave it, counted through all inputs of the whole step and

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from avpath import types
 from avpath.arrow.columns import record_batch, struct_of
+from avpath.arrow.keys import compound_key, equality_key, stored_alike
 from avpath.arrow.needs import Route, prune
 from avpath.arrow.wording import dotted
 from avpath.syntax import tree
@@ -20,7 +21,6 @@ from refold.plugins.processor import Records
 from refold.plugins.sink import DELETED, Changes, MergeKeys, Output, Verdict
 from refold.relational.batches import BATCH_BYTES, Flags, chunks, flags, glued
 from refold.relational.changes import Merge, Winners, only_marked
-from refold.relational.keys import compound_key, equality_key, stored_alike
 from refold.schemas.partial import Typed, with_types
 
 _STORED = "_refold_stored"

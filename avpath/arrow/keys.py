@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.arrow import columns
 from avpath.arrow.numbers import is_number
 from avpath.arrow.printing import scalar_text
-from refold.relational.batches import flags
-from refold.schemas import nesting
 
 _LONG_DIGITS = 18
 
@@ -113,7 +112,7 @@ def _record_key(array: pa.StructArray, field: pa.Field, by_value: bool) -> pa.Ar
 
 
 def _collection_key(array: pa.Array, field: pa.Field, by_value: bool) -> pa.Array:
-    offsets, inner = nesting.members(array)
+    offsets, inner = columns.members(array)
     if types.is_array(field):
         members = _delimited([equality_key(inner, types.member(field), by_value)])
     else:
@@ -164,7 +163,7 @@ def _delimited(parts: Sequence[pa.Array]) -> pa.Array:
             heads.append(pc.binary_length(part).fill_null(-1).to_numpy())
             tails.append(part.fill_null(b""))
         else:
-            heads += [flags(part.is_valid()), part.fill_null(0).to_numpy()]
+            heads += [columns.to_mask(part.is_valid()), part.fill_null(0).to_numpy()]
     head = rows_as_bytes(np.rec.fromarrays(heads))
     return _joined(head, *tails) if tails else head
 
