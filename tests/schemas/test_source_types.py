@@ -1,4 +1,5 @@
 import datetime as dt
+import json
 from decimal import Decimal
 
 import pyarrow as pa
@@ -7,6 +8,7 @@ import pytest
 
 from refold.errors import PipelineError, RunError
 from refold.execution import job
+from refold.formats.json.inference import SAMPLE_BYTES
 from support.pipelines import json_lines, pipeline_of
 
 
@@ -98,6 +100,30 @@ def test_lone_items_objects_and_whole_types(run):
     records = run("in.jsonl", text, types, "[field_selector: {p: .a.p, o: .o, t: .t}]")
     assert records[0] == {"p": ["1.0"], "o": {"x": "1.0", "y": None}, "t": ["1", "b"]}
     assert records[1]["p"] == ["2.50"]
+
+
+@pytest.mark.parametrize("others", [[], [["b", 2], None, []]])
+def test_a_lone_item_fits_a_declared_array(run, others):
+    text = '{"l": 1.10}\n{"l": "a"}\n' + "".join(json.dumps({"l": each}) + "\n" for each in others)
+    found = [record["l"] for record in run("in.jsonl", text, "{.l: [string]}")]
+    assert found == [["1.10"], ["a"], *([["b", "2"], None, []] if others else [])]
+
+
+def test_lone_items_fit_at_any_depth(run):
+    text = '{"o": {"l": {"t": 1}}}\n{"o": {"l": [{"t": [2, 3]}, {"t": 4}]}}\n'
+    assert run("in.jsonl", text, "{.o: {l: [{t: [int]}]}}") == [
+        {"o": {"l": [{"t": [1]}]}},
+        {"o": {"l": [{"t": [2, 3]}, {"t": [4]}]}},
+    ]
+
+
+def test_a_lone_item_after_the_sample_fits(run):
+    line = '{"l": ["a"], "pad": "%s"}\n' % ("x" * 1000)
+    many = line * (2 * SAMPLE_BYTES // len(line))
+    assert (
+        sum(each["l"] == ["b"] for each in run("in.jsonl", many + '{"l": "b"}\n' + many, "{.l: [string]}"))
+        == 1
+    )
 
 
 def test_a_folder_key(run):

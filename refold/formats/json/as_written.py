@@ -6,22 +6,42 @@ from typing import Any
 import pyarrow as pa
 
 from avpath import types
+from avpath.arrow.shapes import has_fields, values_of
+from avpath.arrow.type_names import union_of
 from avpath.unification.conversion import choices
+from avpath.unification.merging import merge
 from refold.formats.json.shapes import Flaw
 
 _MARK = b"refold.as_written"
 _STRING_OR_BARE = re.compile(rb'("(?:[^"\\]++|\\.)*+")|(-?\d[\d.eE+-]*|true|false|NaN|-?Infinity)', re.DOTALL)
 
 
-def as_written(field: pa.Field) -> pa.Field:
-    """The type that takes the text of each scalar in a value of `field`. A union goes by JSON's own kinds."""
+def as_written(found: pa.Field, field: pa.Field) -> pa.Field:
+    """The type that takes the text of each scalar in a value of `field`. A union goes by JSON's own kinds.
+
+    Where an array is declared and lone items were `found`, it takes those too.
+    """
     if types.is_union(field):
         return field
     if types.is_record(field):
-        return field.with_type(pa.struct(map(as_written, field.type)))
-    if pa.types.is_nested(field.type):
-        return types.with_member(field, as_written(types.member(field)))
+        return field.with_type(pa.struct(as_written(_inside(found, each.name), each) for each in field.type))
+    if types.is_map(field):
+        return types.with_member(field, as_written(_inside(found), types.member(field)))
+    if types.is_array(field):
+        lone = [each for each in choices(found) if not types.is_array(each)]
+        items = [*lone, *(types.member(each) for each in choices(found) if types.is_array(each))]
+        item = as_written(merge(items or [found]), types.member(field))
+        arrays = types.with_member(field, item)
+        lone_branches = [each for each in choices(item) if lone and not types.is_array(each)]
+        return union_of([each.with_name("") for each in (arrays, *lone_branches)]).with_name(field.name)
     return field if types.is_bytes(field.type) else pa.field(field.name, pa.string(), metadata={_MARK: b"1"})
+
+
+def _inside(found: pa.Field, name: str | None = None) -> pa.Field:
+    """What the objects among `found` hold under that key, or under any."""
+    objects = filter(has_fields, choices(found))
+    values = [v for each in objects for v in values_of(each) if types.is_map(each) or name in (None, v.name)]
+    return merge(values or [pa.field("", pa.null())])
 
 
 def is_as_written(field: pa.Field) -> bool:
