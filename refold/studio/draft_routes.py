@@ -1,6 +1,8 @@
 """Routes for the text in the page. They keep nothing but samples, so undo is only an older text."""
 
+import gc
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,6 +40,7 @@ class DraftRequest(Choices):
 class ViewRequest(DraftRequest):
     edit: Edit | None = None
     statistics: bool = False
+    input_fields: bool = True  # the form that is being typed in has them already
     look: Look = Look()
 
 
@@ -63,7 +66,15 @@ def draft_routes(workspace: Workspace, samples: Samples, history: History) -> AP
         file = workspace.pipeline_file(request.file)
         return Draft(file, text, request, samples, request.is_typing, workspace.folder)
 
-    router.get("/catalog")(catalog)
+    @router.get("/catalog")
+    @cache
+    def components() -> Any:
+        found = catalog()
+        # That loads every plugin, and each full collection would then spend 30 ms of a keystroke on them.
+        gc.collect()
+        gc.freeze()
+        return found
+
     router.post("/resample")(samples.forget)
 
     @router.post("/view")
@@ -80,7 +91,7 @@ def draft_routes(workspace: Workspace, samples: Samples, history: History) -> AP
                 "text": text,
                 "formerIds": former_ids,
                 "pipeline": pipeline_view(draft),
-                "node": box and node_view(draft, box),
+                "node": box and node_view(draft, box, request.input_fields),
                 "preview": box and preview_view(draft, box, request.statistics, request.look),
             }
         )

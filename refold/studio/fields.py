@@ -13,7 +13,7 @@ from avpath.edits.reshape import innermost
 from refold.schemas.tree import type_label
 
 
-class FieldView(Struct, frozen=True, omit_defaults=True, rename="camel"):
+class FieldView(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     name: str
     path: str
     type: str

@@ -65,7 +65,7 @@ def mistake_view(found: Mistake, document: Document | None = None, outline: Outl
     }
 
 
-def node_view(draft: Draft, box: Box) -> View:
+def node_view(draft: Draft, box: Box, with_fields: bool) -> View:
     before = draft.schema_at(draft.outline.input_of(box.id))
     found = draft.undeclared_schema(box.id)
     root = None if found is None else types.root_field(found)
@@ -76,7 +76,7 @@ def node_view(draft: Draft, box: Box) -> View:
         "settings": to_wire(box.settings),
         "name": box.name,
         "format": _format(box, draft.graph),
-        "fields": None if before is None else schema_fields(before),
+        "fields": None if before is None or not with_fields else schema_fields(before),
         "types": [] if before is None or box.role != "step" else list(_result_types(draft, box, before)),
     }
 

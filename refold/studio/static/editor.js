@@ -20,24 +20,24 @@ import { yamlPane } from "./yaml.js";
 const LEAST_PANE_HEIGHT = 120;
 
 export function editorPage(session) {
-  const yaml = yamlPane(session);
-  const upper = h(".upper", palettePane(session), graphPane(session), yaml);
+  const upper = h(".upper", palettePane(session), graphPane(session), yamlPane(session));
   const page = h(
     ".editor",
     { "aria-busy": "true" },
-    toolbar(session, yaml),
+    toolbar(session),
     h("main", h("div", banner(session), choicesStrip(session)), upper, splitter(upper), resultsPane(session)),
     inspectorPane(session),
   );
   session.on("busy", () => (page.ariaBusy = "true"));
   session.on("idle", () => (page.ariaBusy = "false"));
+  session.on("yaml", (isShown) => page.classList.toggle("with-yaml", isShown ?? undefined));
   page.addEventListener("change", () => session.finishTyping());
   acceptFiles(page, session);
   addEventListener("keydown", (event) => shortcut(event, session), { signal: session.signal });
   return page;
 }
 
-function toolbar(session, yaml) {
+function toolbar(session) {
   const title = h("button.title", { title: "Pipeline settings", onclick: () => session.select(null) });
   const undo = iconButton("undo", "Undo", () => session.undo());
   const redo = iconButton("redo", "Redo", () => session.redo());
@@ -48,7 +48,7 @@ function toolbar(session, yaml) {
     kind: "primary",
     hidden: true,
   });
-  const showYaml = button("YAML", () => (yaml.hidden = !yaml.hidden), { kind: ["quiet", "shows-yaml"] });
+  const showYaml = button("YAML", () => session.emit("yaml"), { kind: ["quiet", "shows-yaml"] });
   const profile = h("label.profile");
   function drawProfiles() {
     const label = ({ name, engine }) => [name, engine === "local" ? name : `${name} (${engine})`];

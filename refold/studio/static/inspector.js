@@ -16,10 +16,10 @@ export function inspectorPane(session) {
   let form;
 
   session.on("busy", ({ keepsForm }) => (pane.inert ||= !keepsForm));
-  session.on(
-    "idle",
-    () => (pane.inert = Boolean(session.unreadable || "text" in (session.unsent?.change ?? {}))),
-  );
+  session.on("idle", () => {
+    pane.inert = Boolean(session.unreadable || "text" in (session.unsent?.change ?? {}));
+    pane.classList.toggle("locked", pane.inert);
+  });
   session.on("added", () => form.querySelector("input, select, textarea")?.focus());
   session.on("reveal", (mistake) => {
     const target =

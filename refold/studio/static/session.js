@@ -264,6 +264,7 @@ export class Session {
     const options = {
       statistics: this.wantsStatistics,
       look: this.look,
+      input_fields: !(keepsForm && typed),
       is_typing: field instanceof Element,
     };
     const { formerIds, ...view } = await post("view", { ...this.draft, ...options, ...change() });
@@ -273,6 +274,7 @@ export class Session {
       this.future = [];
     }
     onDone?.(before);
+    if (view.node && !options.input_fields) view.node.fields = this.node.fields;
     if (typed) this.unsent = null;
     if (typed === this.#typed) this.#typed = null;
     Object.assign(this, { unreadable: null }, view);

@@ -34,13 +34,13 @@ export function yamlPane(session) {
       coloured.querySelector(".selected")?.scrollIntoView({ block: "nearest", inline: "start" });
   }
 
-  const pane = h("section.yaml", { hidden: true }, h(".sheet", h("div", coloured, area)), failure);
+  const pane = h("section.yaml", h(".sheet", h("div", coloured, area)), failure);
   session.on("idle", () => (isBehind = false));
   session.on("view", () => {
     const text = session.unsent?.change.text ?? session.text;
     if (!isBehind && area.value !== text) area.value = text;
     area.readOnly = Boolean(session.unsent?.change.edit);
-    if (session.unreadable || session.unsent?.change.text) pane.hidden = false;
+    if (session.unreadable || session.unsent?.change.text) session.emit("yaml", true);
     show(
       failure,
       session.unreadable?.map((mistake) => notice("error", mistakeText(mistake))),
