@@ -27,7 +27,7 @@ from refold.studio.previews import preview_view, record_view
 from refold.studio.samples import Samples
 from refold.studio.views import mistake_view, node_view, pipeline_view
 from refold.studio.workspace import Workspace
-from refold.studio.yaml_rewrite import parsed
+from refold.studio.yaml_rewrite import Rewritten, parsed
 
 
 class DraftRequest(Choices):
@@ -80,7 +80,8 @@ def draft_routes(workspace: Workspace, samples: Samples, history: History) -> AP
     @router.post("/view")
     def view(request: ViewRequest) -> Response:
         """Applies the edit, if any, and gives all that the page shows."""
-        text, node, former_ids = _edited(request)
+        rewritten, node, former_ids = _edited(request)
+        text = rewritten.text
         try:
             draft = draft_of(request, text)
         except PipelineError as error:
@@ -90,6 +91,8 @@ def draft_routes(workspace: Workspace, samples: Samples, history: History) -> AP
             {
                 "text": text,
                 "formerIds": former_ids,
+                "remark": rewritten.remark,
+                "isFormBehind": box in map(draft.outline.holder_of, rewritten.followers),
                 "pipeline": pipeline_view(draft),
                 "node": box and node_view(draft, box, request.input_fields),
                 "preview": box and preview_view(draft, box, request.statistics, request.look),
@@ -145,9 +148,9 @@ def _storable(draft: Draft, choices: Choices) -> dict[str, str]:
     return {name: text for name, text in choices.parameters.items() if name not in withheld}
 
 
-def _edited(request: ViewRequest) -> tuple[str, str | None, dict[str, str] | None]:
+def _edited(request: ViewRequest) -> tuple[Rewritten, str | None, dict[str, str] | None]:
     if request.edit is None:
-        return request.text, request.node, None
+        return Rewritten(request.text), request.node, None
     document = Pipeline.from_document(parsed(request.text, Path(request.file).name), ".").document
     return applied(request.edit, document)
 

@@ -18,7 +18,7 @@ from refold.studio.outline import FLOW_KEYS, Box, Outline, as_list, flows_of
 from refold.studio.short_forms import shortest_form
 from refold.studio.wire import from_wire
 from refold.studio.yaml_pairing import editable
-from refold.studio.yaml_rewrite import rewrite
+from refold.studio.yaml_rewrite import Rewritten, rewrite
 
 Data = dict[str, Any]
 Settings = Annotated[Data, BeforeValidator(from_wire)]
@@ -226,7 +226,7 @@ Edit = Annotated[
 ]
 
 
-def applied(edit: Change, document: Document) -> tuple[str, str | None, dict[str, str]]:
+def applied(edit: Change, document: Document) -> tuple[Rewritten, str | None, dict[str, str]]:
     """The new text, the node to select, and the id that each node had before, as ids count positions."""
     data = editable(document.data)
     before = Outline(data).boxes
@@ -244,7 +244,7 @@ def _configure(data: Data, box: Box, settings: Data) -> None:
     if box.role == "source":
         _put(_flow(data, box.flow), "from", value)
     else:
-        _set(data, (*box.at, box.kind) if box.kind else box.at, value)
+        _set(data, box.value_at, value)
 
 
 def _box_of(data: Data, step: Any) -> Box:

@@ -34,6 +34,10 @@ class Box(Struct, frozen=True):
         return self.written[self.kind] if self.kind else self.written
 
     @property
+    def value_at(self) -> Keys:
+        return (*self.at, self.kind) if self.kind else self.at
+
+    @property
     def shorthand(self) -> str | None:
         """The setting that `value` stands for, if it is in the short form."""
         if self.role != "step":

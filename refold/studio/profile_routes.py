@@ -24,6 +24,7 @@ from refold.studio.samples import Samples
 from refold.studio.views import mistake_view
 from refold.studio.wire import to_wire
 from refold.studio.workspace import Workspace
+from refold.studio.yaml_anchors import inherited_keys
 from refold.studio.yaml_rewrite import parsed
 
 _ONE_RECORD = "from: {inline: [{id: 1}]}\nsteps:\n  - add: {next: .id + 1}\n"
@@ -40,12 +41,12 @@ def profile_routes(workspace: Workspace, samples: Samples) -> APIRouter:
 
     @router.get("")
     def read(file: str) -> Any:
-        declared, version = profiles_file.profiles(file)
+        declared, text, version = profiles_file.profiles(file)
         names = dict.fromkeys([DEFAULT_PROFILE, *declared])
         return {
             "path": workspace.shown(str(profiles_file.pipeline_file(file))),
             "version": version,
-            "profiles": [_profile_view(name, declared.get(name, {})) for name in names],
+            "profiles": [_profile_view(name, declared.get(name, {}), text) for name in names],
             "common": form_schema(ProfileSettings),
             "engines": {name: form_schema(model) for name, model in registry.models("engines").items()},
             "kinds": {kind: connections.kind_form(kind) for kind in connections.kinds()},
@@ -94,13 +95,15 @@ def _tried(profile: Profile, folder: Path) -> str:
     return f"The {profile.engine_name} engine ran a record."
 
 
-def _profile_view(name: str, settings: dict[str, Any]) -> dict[str, Any]:
+def _profile_view(name: str, settings: dict[str, Any], text: str) -> dict[str, Any]:
     declared = settings.get("connections")
     return {
         "name": name,
         "settings": to_wire({key: value for key, value in settings.items() if key != "connections"}),
+        "inherited": inherited_keys(text, ("profiles", name)),
         "connections": [
             _connection_view(own, given if isinstance(given, dict) else {})
+            | {"inherited": inherited_keys(text, ("profiles", name, "connections", own))}
             for own, given in (declared.items() if isinstance(declared, dict) else ())
         ],
     }

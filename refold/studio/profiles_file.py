@@ -38,13 +38,15 @@ class ProfilesFile(Workspace):
         found = find_profiles_file(super().pipeline_file(path).parent)
         return self.inside(str(found or PROFILES_FILE))
 
-    def profiles(self, path: str) -> tuple[dict[str, Data], str]:
+    def profiles(self, path: str) -> tuple[dict[str, Data], str, str]:
+        """With the file's text and version."""
         text, version = self._text(path)
         data = editable(parsed(text, PROFILES_FILE).data or {})
         declared = _below(data, "profiles")
-        return {name: _below(declared, name) for name in declared}, version
+        return {name: _below(declared, name) for name in declared}, text, version
 
-    def change(self, path: str, change: ProfileChange, version: str) -> None:
+    def change(self, path: str, change: ProfileChange, version: str) -> str | None:
+        """Gives a remark, if more changed than was asked for."""
         text, _ = self._text(path)
         document = parsed(text, PROFILES_FILE)
         data = editable(document.data or {})
@@ -56,7 +58,9 @@ class ProfilesFile(Workspace):
         else:
             _check(change, change.settings, holder, text)
             _put(holder, change.old_name, change.name, change.settings)
-        self.save(path, rewrite(document, data), version)
+        rewritten = rewrite(document, data)
+        self.save(path, rewritten.text, version)
+        return rewritten.remark
 
     def _text(self, path: str) -> tuple[str, str]:
         return self.read(path) if self.version(path) else ("", "")

@@ -22,6 +22,7 @@ from refold.studio.layout import lay_out
 from refold.studio.outline import Box, Outline, as_list
 from refold.studio.suggestions import correction, declared_type, record_arrays
 from refold.studio.wire import to_wire
+from refold.studio.yaml_anchors import inherited_keys
 
 View = dict[str, Any]
 _HEADER_KEYS = ("name", "id", "description", "parameters", "rejects", "max_rejects")
@@ -45,7 +46,7 @@ def pipeline_view(draft: Draft) -> View:
 def mistake_view(found: Mistake, document: Document | None = None, outline: Outline | None = None) -> View:
     """`at` leads from the node's settings, in their long form, or else from the top of the file."""
     box = outline.holder_of(found.at) if outline else None
-    at = found.at[len(box.at) + bool(box.kind) :] if box else found.at
+    at = found.at[len(box.value_at) :] if box else found.at
     if box and box.kind and box.shorthand:
         at = (box.shorthand, *at)
     is_blank = found.text == "" or bool(box and box.kind and not box.value)
@@ -74,6 +75,7 @@ def node_view(draft: Draft, box: Box, with_fields: bool) -> View:
         "foundSchema": root and to_wire(declared_type(root)),
         "recordArrays": record_arrays(root) if root else [],
         "settings": to_wire(box.settings),
+        "inherited": [] if box.shorthand else inherited_keys(draft.pipeline.document.text, box.value_at),
         "name": box.name,
         "format": _format(box, draft.graph),
         "fields": None if before is None or not with_fields else schema_fields(before),

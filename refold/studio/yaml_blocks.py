@@ -48,6 +48,10 @@ class Entry(Struct, frozen=True):
     value: Value
 
 
+def events_of(text: str) -> Iterator[Any]:
+    yield from YAML(typ="safe", pure=True).parse(text)
+
+
 @lru_cache(maxsize=8)
 def root_value(text: str) -> Value:
     reader = _Reader(text)
@@ -73,7 +77,7 @@ def _scalars(value: Value) -> Iterator[tuple[int, int]]:
 class _Reader:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
+        self.events = events_of(text)
         self._anchored: dict[str, Value] = {}
 
     def value(self, event: Any, if_empty: int) -> Value:

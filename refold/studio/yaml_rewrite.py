@@ -5,18 +5,21 @@ an entry belong to it, and move or go with it.
 """
 
 import re
-from contextlib import suppress
 from functools import lru_cache
 from textwrap import indent
 from typing import Any
 
-from refold.errors import PipelineError, mistake
+from msgspec import Struct
+from ruamel.yaml.error import YAMLError
+
+from refold.errors import Keys, PipelineError, mistake
 from refold.pipeline.document import Document
 from refold.pipeline.yaml_text import parse_document
+from refold.studio.yaml_anchors import followers, with_lost_anchors
 from refold.studio.yaml_blocks import Entry, Value, comments_in, root_value
 from refold.studio.yaml_inline import in_brackets, respelled
 from refold.studio.yaml_pairing import Item, as_merge, identity, paired, same
-from refold.studio.yaml_writing import INDENT, entry_text, items_of, key_text, value_text
+from refold.studio.yaml_writing import INDENT, entry_text, items_of, key_text, reads_as, value_text
 
 _FIRST_CONTENT = re.compile(r"^ *(?=[^#\s])", re.MULTILINE)
 
@@ -24,14 +27,26 @@ _FIRST_CONTENT = re.compile(r"^ *(?=[^#\s])", re.MULTILINE)
 parsed = lru_cache(maxsize=16)(parse_document)
 
 
-def rewrite(document: Document, data: dict[str, Any]) -> str:
+class Rewritten(Struct, frozen=True):
+    text: str
+    followers: list[Keys] = []  # the places of the aliases that changed with their anchor
+    remark: str | None = None  # on what changed beside the edited value
+
+
+def rewrite(document: Document, data: dict[str, Any]) -> Rewritten:
     is_open_ended = not document.text.endswith("\n") and bool(document.text)
-    result = _Rewrite(document.text + "\n" * is_open_ended).root(document.data, data)
-    for text in [result.removesuffix("\n"), result] if is_open_ended else [result]:
-        with suppress(PipelineError):
-            if parsed(text, document.file).data == data:
-                return text
-    raise mistake("this part of the file is shared through a YAML anchor", hint="change it in the YAML pane")
+    text = _Rewrite(document.text + "\n" * is_open_ended).root(document.data, data)
+    try:
+        text = with_lost_anchors(text, document.text) if "&" in document.text else text
+        read = parsed(text, document.file).data
+        aliases = [] if read == data else list(followers(root_value(text), read, data))
+    except (PipelineError, YAMLError, ValueError) as error:
+        raise mistake("a form cannot write that here", hint="change it in the YAML") from error
+    if is_open_ended and reads_as(text[:-1], read):
+        text = text[:-1]
+    lines = dict.fromkeys(str(text.count("\n", 0, alias.start) + 1) for _, alias in aliases)
+    remark = f"Through a YAML anchor, this also changes line {' and '.join(lines)}." if lines else None
+    return Rewritten(text, [at for at, _ in aliases], remark)
 
 
 class _Rewrite:

@@ -57,7 +57,7 @@ flows:
     from: {path: w3.csv,   delimiter: 'w4'}  # nightly
     steps:
       - add: &shared
-          same: kept   # both flows have it
+          same: w35   # both flows have it
       - field_selector: {  # what billing needs
           # the key
           w5: w6,   # as text
@@ -74,7 +74,7 @@ flows:
             w21 w22
       - drop: [w23, w24,
                w25]   # wrapped
-    to: &out {path: out.csv, mode: create}
+    to: &out {path: w36.csv, mode: create}
   second:
     from: w26.csv
     steps: [limit: w27, {name: last, drop: [w28,w29]}]
@@ -90,7 +90,8 @@ flows:
 
 
 def edited(text, **edit):
-    return applied(TypeAdapter(Edit).validate_python(edit), parse_document(text, "p.yaml"))[:2]
+    rewritten, node, _ = applied(TypeAdapter(Edit).validate_python(edit), parse_document(text, "p.yaml"))
+    return rewritten.text, node
 
 
 def configured(text, node, name="", **settings):
@@ -174,14 +175,41 @@ def test_a_new_step_is_written_in_its_shortest_form():
     assert edited(text, do="remove", node=node) == ("from: a.csv\nto: b.csv", None)
 
 
-def test_a_value_that_an_alias_shares_is_not_changed_behind_the_users_back():
-    text = "from: &file a.csv\nto: *file\n"
-    with pytest.raises(PipelineError, match="anchor"):
-        rewrite(parse_document(text, ""), {"from": "b.csv", "to": "a.csv"})
-    assert (
-        rewrite(parse_document(text, ""), {"from": "a.csv", "to": "c.csv"})
-        == "from: &file a.csv\nto: c.csv\n"
-    )
+def test_aliases_follow_their_anchor_and_the_user_is_told():
+    document = parse_document("from: &file a.csv\nto: *file\n", "")
+    anchor = rewrite(document, {"from": "b.csv", "to": "a.csv"})
+    assert anchor.text == "from: &file b.csv\nto: *file\n"
+    assert anchor.remark == "Through a YAML anchor, this also changes line 2."
+    alias = rewrite(document, {"from": "a.csv", "to": "c.csv"})
+    assert (alias.text, alias.remark) == ("from: &file a.csv\nto: c.csv\n", None)
+
+
+@pytest.mark.parametrize(
+    ("fields", "lines"),
+    [({"same": "w35", "b": "c"}, "same: w35   # both flows have it\n          b: c"), ({"b": "w35"}, None)],
+)
+def test_rows_come_and_go_under_an_anchor(fields, lines):
+    old = "same: w35   # both flows have it"
+    wanted = HAND_WRITTEN.replace(old, lines or old.replace("same", "b"))
+    assert configured(HAND_WRITTEN, "first.1", fields=fields) == wanted
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"do": "remove", "node": "first.1"},
+        {"do": "remove", "node": "first.to"},
+        {"do": "remove", "node": "first.from"},
+        {"do": "move", "node": "first.1", "after": "third.1"},
+        {"do": "move", "node": "third.1", "after": "first.from"},
+    ],
+)
+def test_an_alias_takes_over_from_an_anchor_that_goes(edit):
+    text, _ = edited(HAND_WRITTEN, **edit)
+    values = [box.value for box in Outline(parse_document(text, "").data).boxes.values()]
+    assert {"same": "w35", "w31": "w32", "w33": "w34"} in values
+    assert values[-1] == {"path": "w36.csv", "mode": "create"}
+    assert (text.count("&shared"), text.count("&out"), text.count("<<: ")) == (1, 1, 1)
 
 
 def with_word(value, old, new):
@@ -195,7 +223,7 @@ def with_word(value, old, new):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_form_edits_leave_every_byte_outside_the_edited_word(seed):
     rng, text = random.Random(seed), HAND_WRITTEN
-    for word in rng.sample(re.findall(r"w\d+", text), 17):
+    for word in rng.sample(re.findall(r"w\d+", text), 19):
         new = rng.choice([".a", "é", "01", "a + b", "f(.x)", "a-b"]) + word.upper()
         data = parse_document(text, "").data
         boxes = [
@@ -276,7 +304,7 @@ def test_a_step_is_known_apart_from_an_equal_one_and_from_its_position():
     text = "from: a.csv\nsteps:\n  - limit: 1  # one\n  - limit: 1  # two\n"
     edit = TypeAdapter(Edit).validate_python({"do": "remove", "node": "main.1"})
     result, _, former_ids = applied(edit, parse_document(text, ""))
-    assert result == text.replace("  - limit: 1  # one\n", "")
+    assert result.text == text.replace("  - limit: 1  # one\n", "")
     assert former_ids == {"main.from": "main.from", "main.1": "main.2"}
 
 
@@ -336,6 +364,6 @@ def test_any_series_of_changes_reads_back_exactly(seed):
     for _ in range(12):
         data = mutated(document.data, rng)
         data = data if isinstance(data, dict) and data else {"steps": data}
-        document = parse_document(rewrite(document, data), "")
+        document = parse_document(rewrite(document, data).text, "")
         assert to_wire(document.data) == to_wire(data)
         assert from_wire(to_wire(data)) == data

@@ -87,6 +87,15 @@ def test_a_connection_can_serve_a_whole_scheme(client, kind, name, settings):
     assert (connection["name"], connection["kind"]) == (name, kind)
 
 
+def test_a_connection_that_profiles_share_is_changed_for_both_and_says_so(client, tmp_path):
+    text = TEXT.replace("lake: {", "lake: &lake {") + "  test:\n    connections: {lake: *lake}\n"
+    (tmp_path / "refold.yaml").write_text(text)
+    assert listed(client).json()["profiles"][2]["connections"][0]["inherited"] == ["endpoint", "region"]
+    answer = change(client, LAKE | {"settings": {"endpoint": "http://127.0.0.1:9", "region": "us"}})
+    assert "also changes line 13" in answer.json()["said"]
+    assert (tmp_path / "refold.yaml").read_text() == text.replace("eu}", "us}")
+
+
 def test_a_file_that_changed_since_it_was_listed_stays(client, tmp_path):
     assert change(client, LAKE | {"version": "older"}).status_code == 409
     assert (tmp_path / "refold.yaml").read_text() == TEXT

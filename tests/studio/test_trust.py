@@ -86,14 +86,35 @@ def test_a_row_with_no_name_is_not_dropped(studio, opened):
 
 
 def test_an_edit_that_the_file_cannot_take_is_shown_until_it_is_discarded(studio, opened):
-    opened(with_step("limit: &few 1\n  - limit: *few"))
-    studio.fill("Rows", "2")
-    expect(studio.page.get_by_role("alert")).to_contain_text("YAML anchor")
+    opened(with_step("add: {a: .id, b: .age}\n  - limit: 1"))
+    studio.fill("Output name", "a")
+    expect(studio.page.get_by_role("alert")).to_contain_text("This edit is not applied")
     expect(studio.page.get_by_role("button", name="Saved")).to_have_count(0)
     studio.select("main.2")
-    expect(studio.field("Rows")).to_have_value("2")
+    expect(studio.field("Output name")).to_have_value("a")
     studio.click("Discard the edit")
-    expect(studio.field("Rows")).to_have_value("1")
+    expect(studio.field("Output name")).to_have_value("b")
+    expect_status(studio, "No problems")
+
+
+def test_an_anchored_value_is_edited_in_place_and_its_aliases_follow(studio, opened):
+    text = with_step("add:\n      a: &key .id\n      b: *key\n  - filter: *key")
+    opened(text)
+    studio.settings.get_by_label("Expression").first.fill(".id > 1")
+    expect(studio.page.locator(".toast")).to_contain_text("this also changes line 5 and 6")
+    studio.settings.get_by_label("Expression").first.blur()
+    expect(studio.field("Expression")).to_have_value(".id > 1")
+    expect_yaml(studio, text.replace(".id", ".id > 1"))
+
+
+def test_an_inherited_setting_is_cleared_beside_its_merge(studio, opened):
+    text = "from: people.jsonl\nsteps: [drop: .home]\nto:\n"
+    text += "  - &csv {path: a.csv, single_file: true, header: false}\n  - <<: *csv\n    path: b.csv\n"
+    opened(text)
+    studio.select("main.to.2")
+    studio.choose("Single file", "")
+    studio.click("Header", role="checkbox")
+    expect_yaml(studio, text + "    single_file:\n    header: true\n")
     expect_status(studio, "No problems")
 
 
@@ -139,7 +160,6 @@ def test_kinds_tabs_and_modes_change_the_text_and_lose_nothing(studio, opened):
 
     studio.select("main.1")
     studio.tab("Advanced")
-    studio.click("Cancel")
     expect_yaml(studio, text)
     studio.page.locator(".title").click()
     studio.choose("Kind", "date")

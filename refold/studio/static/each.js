@@ -28,7 +28,7 @@ export function eachForm(values, place, onChange) {
   );
 }
 
-const isArray = (field) => /(^|\| )array\b/.test(field.type);
+export const isArray = (field) => /(^|\| )array\b/.test(field.type);
 
 /** The arrays above a field and then the field, each with its name and its path from the item before. */
 export function levels(field) {

@@ -55,8 +55,13 @@ export function advanced(content, open) {
 export function settings(properties, keys, values, place, onChange) {
   const written = [...values.keys()];
 
+  // A YAML merge cannot leave a key out, so such a setting is cleared by writing its default beside it.
+  const isInherited = (key) =>
+    place.inherited?.includes(key) && !place.at().length && Object.hasOwn(properties[key] ?? {}, "default");
+
   function set(key, value) {
-    if (value === undefined) values.delete(key);
+    if (value === undefined && isInherited(key)) values.set(key, properties[key].default?.toString() ?? null);
+    else if (value === undefined) values.delete(key);
     else values.set(key, value);
     // A setting that was empty for a moment goes back to its place.
     const pairs = [...new Set([...written, ...values.keys()])].map((each) => [each, values.get(each)]);
@@ -99,7 +104,7 @@ export function control(schema, value, place, onChange) {
   if (shape.properties) return nestedForm(shape, value, place, onChange);
   if (shape.type === "object")
     return mappingRows(shape, value instanceof Map ? value : new Map(), place, onChange);
-  if (typeof shape.default === "boolean" && [undefined, "true", "false"].includes(value))
+  if (typeof shape.default === "boolean" && [undefined, null, "true", "false"].includes(value))
     return checkbox(shape, value, onChange);
   const options = choices(shape, place.session);
   if (options) return select(place.label, options, value ?? "", onText);

@@ -70,7 +70,11 @@ function row({ file, name, description, error, kinds, lastRun, deployment }, rel
     ),
     deployment && h(".operate", deploymentButtons(deployment, reload)),
     iconButton("update", `Rename ${file}`, () => renameFile(file, reload)),
-    iconButton("trash", `Delete ${file}`, (event) => event.detail < 2 && deleteFile(file, deployment, reload)),
+    iconButton(
+      "trash",
+      `Delete ${file}`,
+      (event) => event.detail < 2 && deleteFile(file, deployment, reload),
+    ),
   );
 }
 

@@ -93,7 +93,7 @@ function nodeParts(session) {
   const { box, node } = session;
   const shown = session.unsent?.change.edit ?? node;
   const values = copied(shown.settings);
-  const place = { session, at: () => [] };
+  const place = { session, at: () => [], inherited: node.inherited };
   const step = session.step(box.kind);
   let name = shown.name;
   const changed = () => session.type({ do: "configure", node: box.id, settings: values, name });
@@ -126,7 +126,7 @@ function nodeParts(session) {
   const firstSentence = step?.summary.split(/(?<=\.) (?=[A-Z])/)[0];
   return {
     header: header("step", box.kind, title, prose(firstSentence), [movers(session, box), remove]),
-    form: h(".form", step && stepForm(step, values, place, changed)),
+    form: step ? stepForm(step, values, place, changed) : h(".form"),
     about:
       step &&
       h(
@@ -146,10 +146,11 @@ function stepForm(step, values, place, changed) {
   const form = modelForm(step, values, place, changed);
   const canRoute = step.kind === "filter" && !values.has("otherwise");
   const route = () => place.session.edit({ do: "route", node: place.session.node.id });
-  return [
+  return h(
+    ".form",
     form,
     canRoute && button("Send the other records to a new flow", route, { symbol: "flow", kind: "quiet" }),
-  ];
+  );
 }
 
 function flowName(session, box) {

@@ -61,7 +61,8 @@ export function liveView(session) {
   }
 
   function changesSince(status) {
-    if (status.is_edited || session.isChanged) return "The pipeline was edited after this version was deployed.";
+    if (status.is_edited || session.isChanged)
+      return "The pipeline was edited after this version was deployed.";
     const { chosen, withheld, missing } = session.choices;
     const text = (settings) => settingsText(settings, withheld).split(" · ").sort().join();
     return !missing.length && text(status) !== text(chosen) && "Other settings are chosen in this page.";
@@ -148,7 +149,9 @@ function sendRecords(session, streams) {
     const body = `{"records": [${lines.map(({ line }) => line).join(",")}]}`;
     await postBytes(`/streams/${stream.value}/records`, {}, body, key).catch((error) => {
       if (error.index == null) throw error;
-      throw new Error(`Line ${lines[error.index].at}: ${error.message.replace(`record ${error.index}: `, "")}`);
+      throw new Error(
+        `Line ${lines[error.index].at}: ${error.message.replace(`record ${error.index}: `, "")}`,
+      );
     });
     post("resample").then(() => session.refresh());
   });

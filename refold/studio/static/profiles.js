@@ -22,6 +22,7 @@ export async function editProfiles(session) {
       const request = { file: session.file, version: found.version, ...change };
       const outcome = await post("profile_settings/change", request).finally(load);
       if (outcome.mistakes.length) return outcome;
+      if (outcome.said) toast(outcome.said, "info");
       session.profiles = found.profiles.map(({ name, settings: own }) => ({
         name,
         engine: own.get("engine") ?? "local",
@@ -84,10 +85,10 @@ function profileCard(page, profile) {
 
 function profileForm(page, profile) {
   const { common, engines } = page.found;
-  const values = new Map(profile.settings);
+  const [values, place] = [new Map(profile.settings), placeOf(page, profile)];
   const own = new Map([...values].filter(([key]) => OWN_KEYS.includes(key)));
   const engineValues = new Map([...values].filter(([key]) => !OWN_KEYS.includes(key)));
-  const engine = kindedForm(page, engineValues, own.get("engine") ?? "local", (name) => {
+  const engine = kindedForm(place, engineValues, own.get("engine") ?? "local", (name) => {
     const schema = engines[name] ?? {};
     return { schema, essentials: Object.keys(schema.properties ?? {}) };
   });
@@ -98,7 +99,7 @@ function profileForm(page, profile) {
   const onChange = () => engine.switchTo(own.get("engine") ?? "local");
   const content = [
     setting("Name", null, name),
-    settings(properties, OWN_KEYS, own, placeOf(page), onChange),
+    settings(properties, OWN_KEYS, own, place, onChange),
     engine.element,
   ];
   testedDialog(page, profile.name ? "Edit the profile" : "New profile", content, () => ({
@@ -111,7 +112,12 @@ function profileForm(page, profile) {
 function connectionForm(page, profile, connection) {
   const { kinds } = page.found;
   const first = connection.kind ?? Object.keys(kinds).find((kind) => kind !== "fsspec");
-  const form = kindedForm(page, new Map(connection.settings), first, (kind) => kinds[kind]);
+  const form = kindedForm(
+    placeOf(page, connection),
+    new Map(connection.settings),
+    first,
+    (kind) => kinds[kind],
+  );
   const name = nameField(connection.name);
   const url = h("input.code", { "aria-label": "URL to test", spellcheck: "false" });
   const about = h("p.help");
@@ -147,11 +153,11 @@ function connectionForm(page, profile, connection) {
   follow();
 }
 
-const placeOf = ({ session }) => ({ session, at: () => [], isCode: true });
+const placeOf = ({ session }, { inherited }) => ({ session, inherited, at: () => [], isCode: true });
 const nameField = (value) => h("input.code", { "aria-label": "Name", required: true, value });
 
 /** The form of one of several models. What was typed for another waits for its return. */
-function kindedForm(page, values, first, modelOf) {
+function kindedForm(place, values, first, modelOf) {
   const byKind = { [first]: values };
   const form = { element: h(".form"), switchTo };
 
@@ -162,7 +168,7 @@ function kindedForm(page, values, first, modelOf) {
     const extra = model.schema.additionalProperties === true;
     show(
       form.element,
-      (extra ? openForm : modelForm)(model, form.values, placeOf(page), () => {}),
+      (extra ? openForm : modelForm)(model, form.values, place, () => {}),
     );
   }
   switchTo(first);

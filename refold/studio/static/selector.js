@@ -1,101 +1,63 @@
 // The Field selector's editor. Simple mode is a list of ticked paths; advanced mode a Map of name to expression.
 
-import { h, icon, iconButton, show, tabs } from "./dom.js";
+import { button, h, icon, iconButton, notice, prose, show, tabs } from "./dom.js";
 import { isTicked, levels, withTick } from "./each.js";
 import { fieldList, flattened, freeName, indent, lineage } from "./field_list.js";
-import { ask } from "./overlays.js";
+import { asRows, asTicks, fieldAt, item, lastName, pairsOf } from "./modes.js";
 import { mappingRows } from "./rows.js";
 
-const CHANGES = {
-  simple:
-    "Simple mode keeps fields where they are, in the input's order. Computed rows are removed, and moved fields go back.",
-  advanced:
-    "Advanced mode builds each record anew. A field inside an array becomes an array of its own, and a null record a record of nulls.",
-};
 const ROWS = { additionalProperties: { format: "avpath-expression" } };
+const HELP = { simple: "Tick the fields to keep.", advanced: "One output field in each row." };
 
+/** A tab only shows the selection another way. The element has `update`, for when the input changes. */
 export function selectorEditor(values, place, onChange) {
   const { session } = place;
-  const fields = flattened(session.node.fields ?? []);
-  const element = h(".selector");
+  const element = h(".form.selector");
   const set = (value) => onChange(values.set("fields", value));
+  const outline = (fields) => fields.map(({ path, type }) => path + type).join();
+  let [mode, input, fields] = [values.get("fields")?.size ? "advanced" : "simple", undefined, null];
 
-  async function switchTo(mode) {
-    const current = values.get("fields") ?? [];
-    const [ticks, rows] =
-      mode === "simple" ? [asTicks(current, fields), current] : [current, asRows(current, fields)];
-    if (!givesSameRecords(ticks, rows, fields)) {
-      const choice = await ask("Switching may change the output", CHANGES[mode], {
-        stay: "Cancel",
-        go: "Switch",
-      });
-      if (choice !== "go") return;
+  function draw(chosen) {
+    mode = chosen;
+    const written = values.get("fields") || [];
+    const { selection, losses } = (mode === "simple" ? asTicks : asRows)(written, fields);
+    const editor = h(".form", (mode === "simple" ? tickTree : expressionRows)(selection, fields, set, place));
+    function convert() {
+      set(selection);
+      draw(mode);
     }
-    set(mode === "simple" ? ticks : rows);
-    draw(mode);
-  }
-
-  function draw(mode) {
-    const current = values.get("fields");
-    const help = mode === "simple" ? "Tick the fields to keep." : "One output field in each row.";
-    const editor =
-      mode === "simple"
-        ? tickTree(Array.isArray(current) ? current : [], fields, set)
-        : expressionRows(current instanceof Map ? current : new Map(), fields, place, set);
+    editor.inert = losses.length > 0;
     show(
       element,
-      h(".modes", tabs({ simple: "Simple", advanced: "Advanced" }, mode, switchTo), h("p.help", help)),
+      h(".modes", tabs({ simple: "Simple", advanced: "Advanced" }, mode, draw), h("p.help", HELP[mode])),
+      editor.inert &&
+        notice(
+          "warning",
+          h("p", "This mode cannot give the same records. To edit here, convert the step:"),
+          h(
+            "ul",
+            losses.map((loss) => h("li", prose(loss))),
+          ),
+          button("Convert", convert),
+        ),
       editor,
     );
   }
 
-  draw(values.get("fields")?.size ? "advanced" : "simple");
-  return element;
-}
-
-const pairsOf = (items) => items.flatMap((item) => (item instanceof Map ? [...item] : [[item]]));
-const item = (path, name) => (name ? new Map([[path, name]]) : path);
-
-function fieldAt(path, fields) {
-  fields.byPath ??= new Map(fields.map((field) => [field.path, field]));
-  return fields.byPath.get(String(path).replaceAll("[*]", ""));
-}
-
-/** In the input's order, with dotted names that keep each field in its place. */
-function asRows(items, fields) {
-  const pairs = pairsOf(items).map(([path, name]) => [fieldAt(path, fields), path, name]);
-  const names = new Map(pairs.map(([field, , name]) => [field, name]));
-  const rows = new Map();
-  for (const [field, path, name] of pairs.sort(([a], [b]) => fields.indexOf(a) - fields.indexOf(b))) {
-    const place = lineage(field).map((each) => names.get(each) ?? each.name);
-    rows.set(freeName(place.reverse().join(".") || (name ?? lastName(path)), rows), path);
+  function update() {
+    if (session.node.fields === input) return;
+    input = session.node.fields;
+    const found = flattened(input ?? []);
+    if (fields && outline(found) === outline(fields)) return;
+    fields = found;
+    draw(mode);
   }
-  return rows;
+
+  update();
+  return Object.assign(element, { update });
 }
 
-/** The modes agree only on whole top-level fields in the input's order. */
-function givesSameRecords(ticks, rows, fields) {
-  const made = [...asRows(ticks, fields)];
-  const isTopLevel = ([name, path]) => fieldAt(path, fields)?.depth === 0 && !name.includes(".");
-  return made.every(isTopLevel) && JSON.stringify(made) === JSON.stringify([...rows]);
-}
-
-function asTicks(rows, fields) {
-  const kept = [...rows]
-    .map(([name, path]) => [name.split(".").at(-1), fieldAt(path, fields)])
-    .filter(([, field]) => field);
-  return kept.map(([name, field]) => item(field.path, name !== field.name && name));
-}
-
-function lastName(expression) {
-  return (
-    String(expression)
-      .replace(/\{.*?\}/g, "")
-      .match(/.*\.([A-Za-z_]\w*)/)?.[1] ?? "field"
-  );
-}
-
-function expressionRows(current, fields, place, set) {
+function expressionRows(current, fields, set, place) {
   const own = {
     ...place,
     label: "Fields",

@@ -16,6 +16,7 @@ export class Session {
   preview = null;
   unreadable = null; // the mistakes of a text that has no graph
   unsent = null; // a typed change that is not in the text: {change, reason, isRefused}
+  isFormBehind = false; // whether an alias in the form has followed the anchor that was edited
   identities = new Identities();
   wantsStatistics = false;
   look = { search: "" }; // which fields the preview shows
@@ -148,10 +149,11 @@ export class Session {
     return this.#request({ change, typed: { edit }, field, isUndoable: true, keepsForm: true });
   }
 
-  /** Opens the sources that were left alone while their names were being typed. */
+  /** Opens the sources that were left alone while their names were typed, and redraws a form that is behind. */
   async finishTyping() {
     await this.#working;
-    if (this.pipeline?.isWaiting) this.refresh();
+    if (this.isFormBehind && !this.unsent) this.select(this.node?.id);
+    else if (this.pipeline?.isWaiting) this.refresh();
   }
 
   typeText(text, field) {
@@ -267,12 +269,13 @@ export class Session {
       input_fields: !(keepsForm && typed),
       is_typing: field instanceof Element,
     };
-    const { formerIds, ...view } = await post("view", { ...this.draft, ...options, ...change() });
+    const { formerIds, remark, ...view } = await post("view", { ...this.draft, ...options, ...change() });
     if (isUndoable && view.text !== before.text) {
       if (!this.#typing?.isRemembered) this.past.push(before);
       if (this.#typing) this.#typing.isRemembered = true;
       this.future = [];
     }
+    if (remark) toast(remark, "info");
     onDone?.(before);
     if (view.node && !options.input_fields) view.node.fields = this.node.fields;
     if (typed) this.unsent = null;
