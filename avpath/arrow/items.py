@@ -96,12 +96,20 @@ class Items(Struct, frozen=True):
     view: View
     rows: Indexes | None = None  # ascending; None: one item for each row
     order: tuple[Indexes | int, ...] = ()  # sort keys that merge these items with a row's other items
+    counts: Indexes | None = None  # of each row's items, where that is known without counting
 
     def __len__(self) -> int:
         return len(self.view)
 
     def owners(self) -> Indexes:
         return np.arange(len(self)) if self.rows is None else self.rows
+
+    def offsets(self, row_count: int) -> Indexes:
+        """Where each row's items start, and where the last ones end."""
+        if self.rows is None:
+            return np.arange(row_count + 1)
+        counts = np.bincount(self.rows, minlength=row_count) if self.counts is None else self.counts
+        return columns.offsets_of(counts)
 
     def showing(self, view: View) -> "Items":
         return replace(self, view=view)
@@ -136,7 +144,8 @@ class Items(Struct, frozen=True):
         else:
             parents, positions = columns.ranges(starts, counts)
             view = View(members, positions)
-        return self.take(parents, view).then_by(view.positions())
+        opened = self.take(parents, view).then_by(view.positions())
+        return replace(opened, counts=counts) if self.rows is None else opened
 
     def rows_with(self, mask: Mask, row_count: int) -> Mask:
         """The rows that own an item for which `mask` holds."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from avpath import types
 from avpath.arrow import columns
+from avpath.arrow.maps import without_null_values
 from avpath.arrow.numbers import is_number
 from avpath.arrow.printing import scalar_text
 
@@ -58,7 +59,9 @@ def ordered_key(array: pa.Array) -> pa.Array:
         doubles = array.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
         doubles[np.isnan(doubles)] = np.nan
         bits = doubles.view(np.int64)
-        return _null_like(pa.array(bits ^ ((bits >> 63) & np.iinfo(np.int64).max)), array)
+        if bits.min(initial=0) < 0:
+            bits ^= (bits >> 63) & np.iinfo(np.int64).max
+        return _null_like(pa.array(bits), array)
     if pa.types.is_decimal(kind):
         words = stored_words(array, np.int64)
         if kind.precision <= _LONG_DIGITS:
@@ -112,7 +115,7 @@ def _record_key(array: pa.StructArray, field: pa.Field, by_value: bool) -> pa.Ar
 
 
 def _collection_key(array: pa.Array, field: pa.Field, by_value: bool) -> pa.Array:
-    offsets, inner = columns.members(array)
+    offsets, inner = columns.members(without_null_values(array) if types.is_object(field) else array)
     if types.is_array(field):
         members = _delimited([equality_key(inner, types.member(field), by_value)])
     else:
@@ -179,4 +182,4 @@ def _joined(*parts: bytes | pa.Array) -> pa.Array:
 
 
 def _null_like(key: pa.Array, array: pa.Array) -> pa.Array:
-    return pc.if_else(array.is_valid(), key, pa.scalar(None, key.type)) if array.null_count else key
+    return columns.only_where(key, columns.validity(array))

@@ -17,6 +17,7 @@ from avpath.evaluation import item_keys, operands, strands
 from avpath.evaluation.calls import label_of
 from avpath.evaluation.selection import Column, Scope, Selection, Test, boolean, computed, read, typed
 from avpath.evaluation.strands import Frame, Strand
+from avpath.functions import item_order
 from avpath.functions.readings import Reading
 from avpath.syntax import tree
 from avpath.unification import unions
@@ -69,7 +70,7 @@ class _Each(Struct, frozen=True):
         return frame.items(self.item).owners()
 
     def offsets(self, frame: Frame) -> Indexes:
-        return _offsets(self.rows(frame), len(frame))
+        return frame.items(self.item).offsets(len(frame))
 
     def arrays(self, member: Strand, compute: Callable[[Frame], tuple[Indexes, pa.Array]]) -> Selection:
         """The arrays of the offsets and elements that `compute` gives.
@@ -89,9 +90,9 @@ class _Each(Struct, frozen=True):
         """The items at the indexes that `pick` gives."""
 
         def compute(frame: Frame) -> tuple[Indexes, pa.Array]:
-            picks = pick(frame)
-            items = frame.items(self.item)
-            return _offsets(items.owners()[picks], len(frame)), items.view.take(picks).gather()
+            picks, items = pick(frame), frame.items(self.item)
+            kept = items if len(picks) == len(items) else items.take(picks)
+            return kept.offsets(len(frame)), items.view.take(picks).gather()
 
         return self.arrays(self.item, compute)
 
@@ -153,7 +154,7 @@ def call(node: tree.Call, scope: Scope, select: Select, condition: Condition) ->
     keys, descending = _order_keys(each, arguments, select)
     if node.name == "sort_by":
         return each.arranged(
-            lambda frame: item_keys.order(each.rows(frame), _computed(keys, frame), descending)
+            lambda frame: item_order.order(each.offsets(frame), _computed(keys, frame), descending)
         )
     return _extreme(each, keys[0], node.name == "max_by")
 
@@ -237,7 +238,7 @@ def _order_keys(
 def _extreme(each: _Each, key: Column, is_largest: bool) -> Selection:
     def move(items: Items, frame: Frame) -> Items:
         keys, rows = key.compute(frame), items.owners()
-        order = item_keys.order(rows, [keys], [is_largest])
+        order = item_order.order(items.offsets(len(frame)), [keys], [is_largest])
         firsts = order[np.diff(rows, prepend=-1) != 0]
         firsts = firsts[View(keys).not_null()[firsts]]
         sources = np.full(len(frame), -1)

@@ -237,14 +237,14 @@ def read(selection: Selection, scope: Scope, node: tree.Node) -> Column:
 
     def compute(frame: Frame) -> pa.Array:
         if len(parts) == 1:
-            rows, values = frame.items(parts[0]).rows, frame.items(parts[0]).view.gather()
+            items = frame.items(parts[0])
         else:
             rows, sources = merge_order([frame.items(strand) for strand in parts])
-            values = columns.take(pa.concat_arrays([converted(strand, frame) for strand in parts]), sources)
-        if not selection.many:
-            return values
-        counts = np.ones(len(frame), np.int64) if rows is None else np.bincount(rows, minlength=len(frame))
-        return columns.list_of(lists.type, columns.offsets_of(counts), values)
+            items = Items(
+                View(pa.concat_arrays([converted(strand, frame) for strand in parts]), sources), rows
+            )
+        values = items.view.gather()
+        return columns.list_of(lists.type, items.offsets(len(frame)), values) if selection.many else values
 
     return Column(
         lists if selection.many else item, by_record(compute) if selection.is_of_record else compute

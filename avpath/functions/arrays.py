@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from avpath import types
 from avpath.arrow.columns import blaming, take
-from avpath.arrow.printing import json_text, scalar_text
-from avpath.functions import readings
+from avpath.arrow.keys import equality_key
+from avpath.arrow.printing import scalar_text
+from avpath.functions import item_order, readings
 from avpath.functions.binding import ARRAY, BYTES, MAP, SINGLE, TEXT, array_of, call, choice, expect
 from avpath.functions.buffers import from_numbers, present, text_lengths
 from avpath.functions.declaration import Argument, Call, Example, function
-from avpath.functions.members import element_of, firsts, is_object, members_of, names_in, ranks
+from avpath.functions.members import element_of, firsts, is_object, members_of, names_in
 
 _TAGS = {"tags": ["b", None, "a", "b"]}
 
@@ -65,18 +66,11 @@ def distinct(array: Argument) -> Call:
         members = members_of(lists)
         with blaming(members.owners):
             values = reading.convert(members.values) if reading else members.values
-        comparable = _comparable(values, reading.field if reading else element)
+        comparable = equality_key(values, reading.field if reading else element)
         members = members.where(firsts(comparable, members.offsets))
         return members.holding(members.values, kind)
 
     return call(kind, [array], kernel, can_fail=bool(reading))
-
-
-def _comparable(values: pa.Array, field: pa.Field) -> pa.Array:
-    """Values that Arrow can hash, and that are the same exactly where `values` are equal."""
-    if pa.types.is_nested(field.type) or pa.types.is_null(field.type):
-        return json_text(values, field)
-    return pc.add(values, 0.0) if pa.types.is_floating(field.type) else values  # -0.0 + 0.0 is 0.0
 
 
 @function(
@@ -97,10 +91,7 @@ def sort(array: Argument, order: Argument | None = None) -> Call:
         members = members_of(lists)
         with blaming(members.owners):
             values = reading.convert(members.values) if reading else members.values
-        places, ascending = ranks(values)
-        if descends:
-            places = np.where(present(values), len(ascending) - places, len(ascending) + 1)
-        positions = np.argsort(members.owners << 32 | places, kind="stable")
+        positions = item_order.order(members.offsets, [values], [descends])
         return members.holding(members.values.take(positions), kind)
 
     return call(kind, [array], kernel, can_fail=bool(reading))
