@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.arrow.columns import list_of, struct_like, validity
 from avpath.arrow.needs import Route
 
 
@@ -50,6 +51,22 @@ def rebuilt(schema: pa.Schema, change: Callable[[pa.Field, Route], pa.Field]) ->
         return change(field, route)
 
     return types.root_schema(visit(types.root_field(schema), ()))
+
+
+def with_leaves(
+    array: pa.Array, kind: pa.DataType, change: Callable[[pa.Array, pa.Field], pa.Array]
+) -> pa.Array:
+    """`array` as `kind`, which nests alike. `change` gives each leaf's values in their new type."""
+
+    def visit(values: pa.Array, field: pa.Field) -> pa.Array:
+        if pa.types.is_struct(field.type):
+            return struct_like(field.type, list(map(visit, values.flatten(), field.type)), values)
+        if not pa.types.is_nested(field.type):
+            return change(values, field)
+        offsets, inner = members(values)
+        return list_of(field.type, offsets, visit(inner, field.type.field(0)), validity(values))
+
+    return visit(array, pa.field("", kind))
 
 
 def rows_where(mask: pa.Array) -> NDArray[np.intp]:
