@@ -1,29 +1,24 @@
 """Regular expressions, in RE2's syntax: they take linear time, and have no look-around or back-references."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath.arrow import columns
+from avpath.arrow.columns import Indexes
+from avpath.functions import regex_shortcuts as shortcuts
 from avpath.functions.binding import TEXT, call, constant, expect, integer_between
 from avpath.functions.declaration import Argument, ArgumentError, Call, Example, function
 
-_CLASS = r"\[ \^? \]? (?: \[:\^?\w+:\] | \\. | [^\]] )* \]"
 # Enough of RE2's syntax to tell a group's bracket from any other.
 _TOKEN = re.compile(
-    rf"""\\Q.*?(?:\\E|\Z) | \\. | {_CLASS}
+    rf"""\\Q.*?(?:\\E|\Z) | \\. | {shortcuts.CLASS}
         | (?P<group> \( (?: \?P?<\w+> | (?!\?) ) )""",
     re.VERBOSE | re.DOTALL,
 )
-# Flags, quoted text, escapes of several characters, and a brace that is no count.
-_UNCLEAR = re.compile(r"\(\?[^:P<]|\\[QpPx0-9]|\{(?![0-9]+(,[0-9]*)?\})")
-_PART = re.compile(
-    rf"""{_CLASS} | \{{.*?\}} | (?P<plain> [^\\.^$|()?*+] | \\[^\w\s] ) (?! [?*{{] | \+[?*{{] ) | \\. | .""",
-    re.VERBOSE | re.DOTALL,
-)
-_SAMPLE_ROWS = 256
 _REWRITE_TOKEN = re.compile(r"[$\\](?P<number>[0-9])|\$\{(?P<braced>[0-9])\}|\\(?P<escaped>[$\\])|\\")
 
 
@@ -48,48 +43,14 @@ def regex_match(text: Argument, pattern: Argument) -> Call:
     """Whether the pattern, in RE2's syntax, matches anywhere in the text. `^` and `$` mark its ends."""
     expect(text, TEXT)
     regex, _ = _checked(pattern)
-    literal = _required_literal(regex)
-
-    def kernel(array: pa.Array) -> pa.Array:
-        if (rows := _rows_that_may_hold(array, literal)) is None:
-            return pc.match_substring_regex(array, regex)
-        found = np.zeros(len(array), bool)
-        found[rows] = columns.to_mask(pc.match_substring_regex(columns.take(array, rows), regex))
-        return columns.only_where(columns.from_mask(found), columns.validity(array))
-
-    return call(pa.bool_(), [text], kernel)
+    search = partial(pc.match_substring_regex, pattern=regex)
+    return call(pa.bool_(), [text], shortcuts.sparingly(search, regex, _else_false))
 
 
-def _required_literal(regex: str) -> bytes:
-    """The longest run of plain characters that every match holds. Empty where that is not plain to see."""
-    if _UNCLEAR.search(regex):
-        return b""
-    runs, depth = [""], 0
-    for part in _PART.finditer(regex):
-        depth += (part[0] == "(") - (part[0] == ")")
-        if part[0] == "|" and not depth:
-            return b""
-        if part["plain"] and not depth:
-            runs[-1] += part["plain"][-1]
-        else:
-            runs.append("")
-    return max(runs, key=len).encode()
-
-
-def _rows_that_may_hold(texts: pa.Array, literal: bytes) -> columns.Indexes | None:
-    """Looks through all the bytes at once, where RE2 starts anew for each text. None if it spares too few."""
-    if not literal or len(texts) < _SAMPLE_ROWS * 8:
-        return None
-    if pc.match_substring(texts.cast(pa.binary())[:_SAMPLE_ROWS], literal).true_count > _SAMPLE_ROWS // 3:
-        return None
-    text, offsets = columns.text_bytes(texts)
-    length = max(len(text) - len(literal) + 1, 0)
-    starts = np.ones(length, bool)
-    for at in {0, len(literal) // 2, len(literal) - 1}:
-        starts &= text[at : at + length] == literal[at]
-    if np.count_nonzero(starts) > len(texts) // 2:
-        return None
-    return np.searchsorted(offsets, np.flatnonzero(starts).astype(offsets.dtype), "right") - 1
+def _else_false(texts: pa.Array, rows: Indexes, matches: pa.Array) -> pa.Array:
+    found = np.zeros(len(texts), bool)
+    found[rows] = columns.to_mask(matches)
+    return columns.only_where(columns.from_mask(found), columns.validity(texts))
 
 
 @function(
@@ -105,10 +66,11 @@ def regex_extract(text: Argument, pattern: Argument, group: Argument | None = No
     expect(text, TEXT)
     regex, groups = _checked(pattern)
     wanted = min(groups, 1) if group is None else integer_between(group, 0, groups, "the group")
-    capturing = _capturing_only(regex, wanted)
-    return call(
-        pa.string(), [text], lambda array: pc.extract_regex(array, capturing).flatten()[0], adds_nulls=True
+    search = partial(
+        shortcuts.extract, regex=_capturing_only(regex, wanted), start=shortcuts.plain_runs(regex)[0]
     )
+    kernel = shortcuts.sparingly(search, regex, lambda texts, *found: columns.scatter([found], len(texts)))
+    return call(pa.string(), [text], kernel, adds_nulls=True)
 
 
 def _capturing_only(regex: str, wanted: int) -> str:
@@ -143,4 +105,8 @@ def regex_replace(text: Argument, pattern: Argument, replacement: Argument) -> C
         return "\\" + number
 
     rewrite = _REWRITE_TOKEN.sub(rewritten, constant(replacement, str, "the replacement"))
-    return call(pa.string(), [text], lambda array: pc.replace_substring_regex(array, regex, rewrite))
+    search = partial(shortcuts.replace, regex=regex, rewrite=rewrite)
+    kernel = shortcuts.sparingly(
+        search, regex, lambda texts, *found: columns.scatter([found], len(texts), texts)
+    )
+    return call(pa.string(), [text], kernel)

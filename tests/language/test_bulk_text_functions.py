@@ -2,15 +2,15 @@
 
 import json
 from contextlib import suppress
+from itertools import product
 from random import Random
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
 
 import avpath
 from avpath.arrow.type_names import parse_type
-from avpath.functions import json_text, regexes
+from avpath.functions import json_text, regex_shortcuts
 from avpath.kernels import BreakEven
 from refold.formats.json.fast import texts as fast_texts
 
@@ -54,24 +54,56 @@ JSON_VALUES = [
 JSON_FRAMES = ["%s", "[%s]", "[null, %s]", '{"a": %s}', '{"a": [%s]}', '{"a": 1, "a": %s}', '{"b": %s}']
 
 
-def check_patterns(seed, count):
-    random, shortened = Random(seed), 0
+CLASSES = [
+    "[ab]",
+    "[^a]",
+    "[]a]",
+    "[^ -7]",
+    "[[:alpha:]|]",
+    r"\d",
+    r"\D",
+    r"\s",
+    r"\W",
+    r"[\\{]",
+    "[é]",
+    "[a]b]",
+]
+CALLS = [
+    "regex_match(.text, $p)",
+    "regex_extract(.text, $p)",
+    *(f'regex_replace(.text, $p, "{new}")' for new in ("", "#", "é-", "<$0>")),
+]
+
+
+def check_patterns(seed, count, monkeypatch):
+    random = Random(seed)
     rows = [None, *("".join(random.choices("abcéAB .(|\\{}7*", k=random.randint(0, 6))) for _ in range(2500))]
-    batch = pa.record_batch({"text": rows[::-1]})[3:]
-    for _ in range(count):
-        pattern = "".join(random.choices(PATTERN_PARTS, k=random.randint(1, 6)))
-        with suppress(pa.ArrowInvalid):
-            expected = pc.match_substring_regex(batch["text"], pattern)
-            expression = avpath.compile_expression("regex_match(.text, $p)", batch.schema, {"p": pattern})
-            assert expression.evaluate(batch).equals(expected), pattern
-            shortened += (
-                regexes._rows_that_may_hold(batch["text"], regexes._required_literal(pattern)) is not None
-            )
-    return shortened
+    columns = [rows[::-1], rows[:9] * 300, [row and f"{row[:1]}a{row}b" for row in rows]]
+    batches = [pa.record_batch({"text": texts})[3:] for texts in columns]
+    drawn = ["".join(random.choices(PATTERN_PARTS, k=random.randint(1, 6))) for _ in range(count)]
+    plain = ["a(.)b", "a+(b?)", r"a\b(.)", "(a)|b", "é(.)", *CLASSES, *(each + "+" for each in CLASSES)]
+    cases = [
+        *product(plain, CALLS, batches),
+        *((p, random.choice(CALLS), random.choice(batches)) for p in drawn),
+    ]
+    for pattern, text, batch in cases:
+        with suppress(avpath.PathError):
+            expression = avpath.compile_expression(text, batch.schema, {"p": pattern})
+            found = expression.evaluate(batch)
+            found.validate(full=True)
+            with monkeypatch.context() as patched:
+                patched.setattr(regex_shortcuts, "_FEWEST_ROWS", len(batch) + 1)
+                assert found.equals(expression.evaluate(batch)), (text, pattern)
 
 
-def test_a_pattern_matches_the_same_texts_as_in_re2_alone():
-    assert check_patterns(1, 600) > 50
+def test_a_pattern_gives_what_re2_alone_does(monkeypatch):
+    searched, lookup = [], regex_shortcuts._rows_that_may_hold
+    monkeypatch.setattr(
+        regex_shortcuts, "_rows_that_may_hold", lambda *given: searched.append(lookup(*given)) or searched[-1]
+    )
+    check_patterns(1, 900, monkeypatch)
+    assert sum(rows is not None for rows in searched) > 50
+    assert regex_shortcuts._byte_ranges(r"[^\d]+") == [[0, 47], [58, 255]]
 
 
 @pytest.mark.parametrize("scalar", ["string", "boolean", "int", "long", "double"])
