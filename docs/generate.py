@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from avpath import functions
 from avpath.functions.declaration import Function
-from refold.files.output.destination import Layout
+from refold.files.layout import Layout
 from refold.files.parameters import DateParameter, PatternParameter
 from refold.formats.endings import input_formats, output_formats
 from refold.pipeline.includes import step_kinds, step_model

@@ -21,7 +21,7 @@ from refold.relational.spool import RecordSpool
 _MOST_DEFAULT_THREADS = 16  # past this, the one thread that reads and the one that writes set the pace
 
 
-class LocalEngine(Engine):
+class LocalEngine(Engine[Run]):
     """Runs on this machine's cores. Row steps take little memory whatever the input's size."""
 
     threads: int | None = Field(default=None, ge=1, description="By default one per core, up to 16.")

@@ -54,6 +54,11 @@ def test_built_in_plugins_are_reached_only_through_entry_points(imports):
         assert [name for name in names if name.startswith(others)] == [], module
 
 
+def test_only_the_commit_knows_how_files_are_staged(imports):
+    knowing = {module for module, names in imports.items() for name in names if "files.output" in name}
+    assert [module for module in knowing if not module.startswith(("refold.files", "refold.commit"))] == []
+
+
 def test_each_folder_says_its_job(trees):
     packages = [module for module, name in MODULES.items() if name != module]
     assert [package for package in packages if not ast.get_docstring(trees[package])] == []

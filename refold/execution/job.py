@@ -9,6 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from avpath.types import root_field, walk
+from refold.commit.conflicts import check_destinations
+from refold.commit.transaction import Transaction
 from refold.errors import Keys, PipelineError, RunError
 from refold.execution.bad_records import BadRecord
 from refold.execution.reject_limit import check_count, check_share
@@ -16,8 +18,6 @@ from refold.execution.rejects_file import as_lines, rejects_destination
 from refold.execution.report import Report, report_of
 from refold.execution.run import Progress, Run
 from refold.execution.stage import Work
-from refold.files.output.conflicts import check_destinations
-from refold.files.output.transaction import Transaction
 from refold.files.permissions import shared_permissions
 from refold.files.source import files_among
 from refold.planning.mending import mended
@@ -27,8 +27,7 @@ from refold.planning.sources import plugin_places
 from refold.plugins.format import SchemaMisfitError
 from refold.plugins.processor import Records
 from refold.plugins.sink import Destination
-from refold.plugins.source import FAST_LANE_BYTES
-from refold.storage.location import File
+from refold.plugins.source import FAST_LANE_BYTES, Input
 
 Result = TypeVar("Result")
 
@@ -40,7 +39,7 @@ def verified(plan: Plan) -> Plan:
     """The plan, if it has no mistake and its destinations would take its records as they stand now."""
     plan = without_mistakes(plan)
     if plan.is_final:
-        Transaction(files_among(plan.inputs)).look_ahead(list(plan.destinations.values()))
+        Transaction(plan.inputs).look_ahead(list(plan.destinations.values()))
     return plan
 
 
@@ -50,11 +49,11 @@ def without_mistakes(plan: Plan) -> Plan:
         plan = mended(plan.scanned())
     if plan.mistakes:
         raise PipelineError(plan.mistakes)
-    check_places(plan, files_among(plan.inputs))
+    check_places(plan, plan.inputs)
     return plan
 
 
-def check_places(plan: Plan, inputs: Sequence[File]) -> None:
+def check_places(plan: Plan, inputs: Sequence[Input]) -> None:
     """Raises `PipelineError` if two outputs collide, or one is an input. Compares names only."""
     destinations: dict[Keys, Destination] = {
         plan.graph.nodes[node_id].at: place for node_id, place in plan.destinations.items()
@@ -81,7 +80,7 @@ def write_outputs(
     plan: Plan,
     on_progress: Callable[[Progress], None] | None = None,
     watcher: Watcher | None = None,
-    begin: Callable[[Sequence[File]], Transaction] = Transaction,
+    begin: Callable[[Sequence[Input]], Transaction] = Transaction,
     before_commit: Callable[[Transaction], None] | None = None,
     taps: Collection[str] = (),
 ) -> Report:
@@ -89,7 +88,7 @@ def write_outputs(
     started = time.perf_counter()
 
     def attempt(plan: Plan) -> Report:
-        with begin(files_among(plan.inputs)) as transaction:
+        with begin(plan.inputs) as transaction:
             try:
                 transaction.look_ahead(list(plan.destinations.values()))
             except RunError:
@@ -115,8 +114,7 @@ def write_outputs(
                 before_commit(transaction)
             committed = transaction.commit()
         rejects = str(committed[len(outputs)][0]) if set_aside else None
-        files = dict(zip(outputs, committed, strict=False))
-        return report_of(run, files, transaction.written, rejects, time.perf_counter() - started)
+        return report_of(run, plan.destinations, transaction, rejects, time.perf_counter() - started)
 
     return _with_final_schema(plan, attempt)
 
@@ -179,4 +177,4 @@ def _rejects_writer(plan: Plan, transaction: Transaction) -> Callable[[Sequence[
     if (destination := rejects_destination(plan.graph)) is None:
         return None
     output = transaction.open(destination, permissions=shared_permissions(files_among(plan.inputs)))
-    return lambda bad_records: output.write(destination.encode(as_lines(bad_records), False))
+    return lambda bad_records: output.write(destination.prepare(as_lines(bad_records), False))

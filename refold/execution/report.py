@@ -1,12 +1,12 @@
 """What a finished run did."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from refold.commit.transaction import Transaction
 from refold.execution.run import Run
-from refold.files.output.siblings import SiblingOutputs
 from refold.planning.graph import StepNode, TargetNode
 from refold.plugins.sink import Destination
 
@@ -59,25 +59,23 @@ class Report(Struct, frozen=True):
 
 def report_of(
     run: Run,
-    files: Mapping[str, Sequence[object]],
-    written: Callable[[Destination], Sequence[object]],
+    destinations: Mapping[str, Destination],
+    committed: Transaction,
     rejects: str | None,
     seconds: float,
 ) -> Report:
     plan, counts = run.work.plan, run.counts
     nodes = plan.graph.nodes
 
-    def tables(node_id: str) -> list[TableReport]:
-        if not isinstance(output := run.outputs[node_id], SiblingOutputs):
-            return []
-        return [TableReport(rows, list(map(str, written(table)))) for table, rows in output.counts()]
+    def files(place: Destination) -> list[str]:
+        return list(map(str, committed.written(place)))
 
-    outputs = [
-        OutputReport(
-            node_id, nodes[node_id].flow, counts[node_id].records, list(map(str, locations)), tables(node_id)
+    outputs = []
+    for node_id, place in destinations.items():
+        tables = [TableReport(rows, files(table)) for table, rows in committed.rows_of_members(place)]
+        outputs.append(
+            OutputReport(node_id, nodes[node_id].flow, counts[node_id].records, files(place), tables)
         )
-        for node_id, locations in files.items()
-    ]
     return Report(
         pipeline=plan.graph.name,
         profile=plan.graph.profile.name,

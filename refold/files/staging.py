@@ -92,10 +92,8 @@ class Journal(Component):
 
     @classmethod
     def read(cls, location: Location) -> "Journal":
-        with location.connector.read(location.path) as stream:
-            text = stream.read()
         try:
-            return cls.model_validate_json(text)
+            return cls.model_validate_json(location.read_bytes())
         except ValidationError as error:
             kind = TornJournalError if error.errors()[0]["type"] == "json_invalid" else RunError
             raise unusable_journal(location, "it is damaged, or from a newer refold", kind) from None

@@ -40,6 +40,15 @@ def compression_marked(first_bytes: bytes) -> str:
     return next((name for name, mark in _COMPRESSION_MARKS.items() if re.match(mark, first_bytes)), "none")
 
 
+def name_parts(name: str) -> tuple[str, str]:
+    """`out` and `.csv.gz`."""
+    stem, ending = posixpath.splitext(name)
+    if ending.lower() in COMPRESSION_ENDINGS:
+        stem, format_ending = posixpath.splitext(stem)
+        ending = format_ending + ending
+    return stem, ending
+
+
 def ending_of(name: str) -> str:
     """The ending before that of any compression."""
     stem, ending = posixpath.splitext(name.lower())

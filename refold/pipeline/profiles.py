@@ -51,7 +51,7 @@ class ProfilesFile(Component):
 class Profile(Struct, frozen=True):
     name: str
     engine_name: str
-    engine: Engine
+    engine: "Engine[Any]"
     parameters: Mapping[str, Any] = {}
     connections: Mapping[str, Mapping[str, Any]] = {}
     description: str | None = None

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from refold.files.output.destination import Layout
+from refold.files.layout import Layout
 from refold.files.paging import Api
 from refold.files.parameters import DateParameter, PatternParameter
 from refold.formats.endings import input_formats, output_formats

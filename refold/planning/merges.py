@@ -7,11 +7,9 @@ import pyarrow as pa
 
 from avpath.arrow import holdings
 from refold.errors import Mistake, PipelineError, mistake
-from refold.files.output.destination import FileDestination
-from refold.files.output.siblings import Siblings
 from refold.planning.graph import Graph
 from refold.plugins.processor import Workspace
-from refold.plugins.sink import Destination, MergeKeys, Sink, Table
+from refold.plugins.sink import Destination, MergeKeys, Sink
 
 _MOST_MEMORY = 256 << 20  # more makes a merge no faster
 
@@ -28,20 +26,13 @@ def merging(
     destination: Destination, sink: Sink, marked: pa.Schema, graph: Graph, answer: holdings.Answer
 ) -> Destination:
     """`marked` is the records' schema as a step would see it."""
+    from refold.commit.merges import with_merge
     from refold.planning.origins import without_origins
-    from refold.relational.changes import Merge, MergingTable
+    from refold.relational.changes import Merge
     from refold.relational.merging import MergeRule
 
     engine = graph.profile.engine
     folder = getattr(engine, "spill_folder", None) or Path(tempfile.gettempdir())
     room = Workspace(min(getattr(engine, "memory", _MOST_MEMORY), _MOST_MEMORY), 1, folder)
     merge = Merge(MergeRule(sink, marked, graph.parameters.values, answer), without_origins(marked), room)
-    if isinstance(destination, Siblings):
-        from refold.files.output.merged_siblings import MergedSiblings
-
-        return MergedSiblings(destination, merge)
-    if isinstance(destination, Table):
-        return MergingTable(destination, merge)
-    assert isinstance(destination, FileDestination)
-    destination.merge = merge
-    return destination
+    return with_merge(destination, merge)

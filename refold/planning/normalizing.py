@@ -17,8 +17,6 @@ from avpath.arrow.printing import json_text
 from avpath.arrow.wording import dotted, shortened
 from avpath.errors import BadValuesError
 from refold.errors import PipelineError, mistake
-from refold.files.output.outputs import is_device
-from refold.files.output.sink import FileSink
 from refold.pipeline.model import Key, Target
 from refold.planning.context import run_values
 from refold.planning.graph import Graph
@@ -135,7 +133,11 @@ def check_sink(sink: Sink, target: Target, is_live: bool) -> None:
         )
     if mode == "merge" and not sink.merges_children:
         hint = "merge the nested records, and `normalize` those in a second pipeline"
-        raise mistake("only a SQL database can merge the tables of `normalize`", "mode", hint=hint)
+        message = (
+            "only a SQL database can merge the tables of `normalize`: the root's stored rows decide which "
+            "child rows go, so all must be judged and changed in one transaction"
+        )
+        raise mistake(message, "mode", hint=hint)
     if mode == "merge" and set(map(str.strip, sink.key)) != set(
         map(str.strip, (target.normalize or {}).values())
     ):
@@ -144,14 +146,7 @@ def check_sink(sink: Sink, target: Target, is_live: bool) -> None:
             "normalize",
             hint=f"the key is {', '.join(sink.key)}",
         )
-    if isinstance(sink, FileSink) and is_device(sink.location):
-        raise mistake("`normalize` writes several files, and a device has none beside it", "path")
-    if isinstance(sink, FileSink) and not getattr(sink.output, "header", True):
-        raise mistake(
-            "the tables of `normalize` need a header",
-            "header",
-            hint="a later run knows them by their columns",
-        )
+    sink.check_siblings()
 
 
 def _keys(key: Key, schema: pa.Schema, binding: Binding) -> dict[str, avpath.Expression]:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from avpath.arrow import holdings
 from avpath.arrow.wording import dotted
 from avpath.types import describe, is_union, walk
+from refold.commit.siblings import Siblings
 from refold.errors import Mistake, PipelineError, RunError, mistake
 from refold.files.formats import format_options
-from refold.files.output.siblings import Siblings
-from refold.files.output.sink import FileSink
+from refold.files.sink import FileSink
 from refold.pipeline.model import Target
 from refold.pipeline.validation import Mistakes
 from refold.planning.endpoints import context_of, plugin_for

@@ -180,7 +180,7 @@ class Writer(ABC, Generic[Piece]):
         """
 
     @abstractmethod
-    def start(self, stream: BinaryIO, existing: Any | None = None) -> FileWriter[Piece]:
+    def start(self, stream: BinaryIO, existing: File | None = None) -> FileWriter[Piece]:
         """Begin a file. To append, first carry over the records of `existing`; `RunError` if they differ in
         schema so that something would be lost."""
 

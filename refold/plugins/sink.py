@@ -20,6 +20,10 @@ from refold.plugins.endpoint import Context, Endpoint
 DELETED = "_refold_deleted"
 
 
+class AlreadyCommittedError(Exception):
+    """A run with the same key was stopped after its commit was decided. It names an output."""
+
+
 class Verdict(ABC):
     """What a merge does to the stored rows that it was shown. Each method can be called many times."""
 
@@ -125,6 +129,10 @@ class Destination(ABC):
         """The places that it writes: more than itself only with `normalize`."""
         return [self]
 
+    def rolled(self, name: str) -> "Destination":
+        """Where a stream's next commit goes. `name` is that commit's own, for a place that names files."""
+        return self
+
 
 class Table(Destination):
     """A destination with transactions, which may write sibling tables in them. Failures are `RunError`s."""
@@ -196,6 +204,13 @@ class Sink(MergeKeys, Endpoint):
     @abstractmethod
     def bind(self, context: Context, schema: pa.Schema) -> Destination:
         """Connects to nothing. `schema` is empty where only the keys of earlier runs are asked for."""
+
+    def place(self, context: Context) -> Destination:
+        """Where the records go, which is known before their schema is. It is given none."""
+        return self.bind(context, pa.schema([]))
+
+    def check_siblings(self) -> None:
+        """Raises `PipelineError` if its settings do not go with `normalize`."""
 
     def sibling(self, suffix: str) -> Self:
         """For a child table of `normalize`. It has no partitions."""

@@ -9,31 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from refold.commit.retrying import end_stopped_commits, forget, refuse_retry
+from refold.commit.siblings import end_commits_beside
+from refold.commit.transaction import Transaction
 from refold.definition import Definition
 from refold.errors import PipelineError
 from refold.execution.job import without_mistakes, write_outputs
 from refold.execution.rejects_file import rejects_destination
 from refold.execution.report import Report
 from refold.execution.run import Progress
-from refold.files.output.recovery import (
-    AlreadyCommittedError,
-    end_stopped_commits,
-    forget,
-    refuse_repeat,
-    sites_at,
-)
-from refold.files.output.siblings import sites_beside
-from refold.files.output.sink import FileSink
-from refold.files.output.site import Site
-from refold.files.output.transaction import Transaction
 from refold.planning.completeness import dead_ends, stream_mistakes
 from refold.planning.graph import Graph, TargetNode
 from refold.planning.plan import Plan
 from refold.planning.targets import sink_of
-from refold.plugins.sink import Destination
+from refold.plugins.sink import AlreadyCommittedError, Destination
 from refold.runs.incremental import Increment, incremental_mistakes
 from refold.runs.ledger import AlreadyTakenError
 from refold.runs.retries import retry_key
+from refold.storage.location import Location
 
 if TYPE_CHECKING:
     from refold.runs.data_profile import OutputProfiler
@@ -61,7 +54,7 @@ def run_batch(
     `may_commit` raises to stop the run.
     """
     reports, commits, warnings = [], _Commits(may_commit), dict[str, None]()
-    commits.completed += map(str, end_stopped_commits(_sibling_sites(graph)))
+    commits.completed += map(str, _end_sibling_commits(graph))
     while True:
         increment = Increment(graph, document, as_of)
         note_inputs(list(map(str, increment.plan.inputs)))
@@ -78,15 +71,13 @@ def run_batch(
         forget(places, key)
 
 
-def _sibling_sites(graph: Graph) -> list[Site]:
-    sites: list[Site] = []
+def _end_sibling_commits(graph: Graph) -> list[Location]:
+    sinks = []
     for node in graph.nodes.values():
         if isinstance(node, TargetNode) and node.target.normalize and not graph.mistakes:
             with suppress(PipelineError):  # the plan reports it
-                sites += (
-                    sites_beside(sink) if isinstance(sink := sink_of(node.target, graph), FileSink) else []
-                )
-    return sites
+                sinks.append(sink_of(node.target, graph))
+    return end_commits_beside(sinks)
 
 
 class _Commits:
@@ -115,9 +106,9 @@ class _Commits:
 
         try:
             if key:  # the commit would find it out too, but only after all the work
-                self.keys[key], sites = places, sites_at(places)
-                self.completed += map(str, end_stopped_commits(sites))
-                refuse_repeat(sites, key)
+                self.keys[key] = places
+                self.completed += map(str, end_stopped_commits(places))
+                refuse_retry(places, key)
             begin = partial(Transaction, key=key, table_keys=increment.table_keys())
             report = write_outputs(plan, on_progress, profiler, begin, before_commit)
         except AlreadyCommittedError as error:

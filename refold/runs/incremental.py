@@ -5,28 +5,22 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache, reduce
 from operator import getitem
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
 from msgspec.structs import replace
 
 from refold.base.redaction import without_secrets
-from refold.errors import Mistake, PipelineError, mistake
-from refold.execution.rejects_file import LinesOutput, rejects_destination
+from refold.commit.retrying import end_stopped_commits, forget, has_committed
+from refold.commit.transaction import Transaction
+from refold.errors import Mistake, mistake, mistakes_under
+from refold.execution.rejects_file import rejects_destination
 from refold.files.listing import NoFilesError, find_files
-from refold.files.output.destination import FileDestination
-from refold.files.output.outputs import is_device
-from refold.files.output.recovery import end_stopped_commits, forget, has_committed, sites_at
-from refold.files.output.sink import FileSink
-from refold.files.output.site import digest
-from refold.files.output.transaction import Transaction
+from refold.files.sink import FileSink
 from refold.formats.memory import MemoryReader
 from refold.planning.endpoints import context_of
-from refold.planning.graph import Graph, Node, SourceNode, TargetNode
+from refold.planning.graph import Graph, SourceNode, TargetNode
 from refold.planning.plan import Plan, make_plan
 from refold.planning.sources import locate_in, open_reader
 from refold.planning.targets import sink_of
@@ -71,7 +65,7 @@ class Increment:
         self._as_of = as_of
         self._known: dict[Ledger, dict[str, Line]] = {}
         self._additions: dict[Ledger, dict[str, Line]] = {}
-        self._digest = cache(lambda location, size: digest(File(location, size)))
+        self._digest = cache(lambda location, size: File(location, size).digest())
         self._names = {
             node.id: without_secrets(_written_path(node, document))
             for source in graph.incremental_sources()
@@ -137,7 +131,7 @@ class Increment:
         }
         # A killed run's files count as taken only once its commit is completed, even if nothing is new.
         kept = [place for ledger in every_ledger for place in ledger.destinations()]
-        self.completed = end_stopped_commits(sites_at([*places.values(), rejects_destination(graph), *kept]))
+        self.completed = end_stopped_commits([*places.values(), rejects_destination(graph), *kept])
         fed = {output: ledger for each in ledgers.values() for output, ledger in each.items()}
         self._tables = {
             place: fed[name] for name, place in places.items() if isinstance(place, Table) and name in fed
@@ -147,7 +141,7 @@ class Increment:
         leads: dict[str, Position | None] = {}  # the furthest that an output has come, for each cursor
         for source in graph.incremental_sources():
             if source.source.incremental is True:
-                with _under(source):
+                with mistakes_under(*source.at):
                     found[source.id] = self._find(source, list(ledgers[source.id].values()))
                 continue
             reached = {
@@ -171,7 +165,7 @@ class Increment:
         windows = {}
         for source in graph.incremental_sources():
             if source.id in leads:
-                with _under(source):
+                with mistakes_under(*source.at):
                     windows[source.id] = self._window(
                         source, ledgers[source.id], leads[source.id], bool(missed)
                     )
@@ -316,7 +310,7 @@ class Increment:
         )
 
     def _reader(self, node: SourceNode, new: list[File], found: list[File]) -> SourceReader[Any]:
-        with _under(node):
+        with mistakes_under(*node.at):
             reader = open_reader(node.source, self._graph, self._as_of, new or found[-1:])
         # With nothing new, it is in the plan only to meet another source's records, and needs just a schema.
         return reader if new else MemoryReader(reader.infer(full=True).schema.empty_table(), "no new file")
@@ -341,7 +335,7 @@ def _ledgers_of(graph: Graph, source: SourceNode) -> dict[str, Ledger]:
     """By the id of the output that each speaks for."""
     targets = _targets_of(graph, source)
     if source.source.ledger:
-        with _under(source):
+        with mistakes_under(*source.at):
             ledger = Ledger(locate_in(graph, source.source.ledger, "ledger"))
         return dict.fromkeys([node.id for node in targets] or [source.id], ledger)
     ledgers = {node.id: found for node in targets if (found := _ledger_of(graph, node))}
@@ -352,14 +346,16 @@ def _ledgers_of(graph: Graph, source: SourceNode) -> dict[str, Ledger]:
 
 def _ledger_of(graph: Graph, node: TargetNode) -> Ledger | None:
     """Beside an output's files, or for a table beside the pipeline."""
-    place = _place_of(graph, node)
-    if not isinstance(place, FileDestination):
+    with mistakes_under(*node.at):
+        sink = sink_of(node.target, graph)
+    if not isinstance(sink, FileSink):
+        place = _place_of(graph, node)
         name = hashlib.sha256(str(place).replace(str(graph.folder), "").encode()).hexdigest()[:16]
         return Ledger(locate_in(graph, f"{_LEDGER_NAME}-{name}"))
-    if is_device(location := place.location):
+    if (location := sink.location).is_device:
         return None
     beside, inside = location.parent / f"{_LEDGER_NAME}-{location.name}", location / _LEDGER_NAME
-    if place.single_file or place.layout.mode == "create":
+    if sink.layout.is_single_file(location.name) or sink.mode == "create":
         return Ledger(beside)
     if _has_room_beside(location) or ((mark := inside.stat()) and not mark.size):
         return Ledger(beside, inside)
@@ -375,13 +371,8 @@ def _has_room_beside(folder: Location) -> bool:
 
 
 def _place_of(graph: Graph, node: TargetNode) -> Destination:
-    """Where a destination's records go, which is known before their schema is."""
-    with _under(node):
-        sink = sink_of(node.target, graph)
-        if not isinstance(sink, FileSink):
-            return sink.bind(context_of(graph), pa.schema([]))
-        schema = pa.schema(dict.fromkeys(sink.layout.partition_by, pa.string()))
-        return FileDestination(sink.location, sink.layout, LinesOutput(), schema)
+    with mistakes_under(*node.at):
+        return sink_of(node.target, graph).place(context_of(graph))
 
 
 def _without_idle_ends(graph: Graph, new: dict[str, bool]) -> Graph:
@@ -391,11 +382,3 @@ def _without_idle_ends(graph: Graph, new: dict[str, bool]) -> Graph:
 
     ends = [node_id for node_id, readers in graph.consumers().items() if not readers and not is_idle(node_id)]
     return replace(graph, nodes=graph.upstream(ends), rejects=graph.rejects if ends else None)
-
-
-@contextmanager
-def _under(node: Node) -> Iterator[None]:
-    try:
-        yield
-    except PipelineError as error:
-        raise PipelineError(found.under(*node.at) for found in error.mistakes) from None

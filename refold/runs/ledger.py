@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal
 
-import pyarrow as pa
 from msgspec import Struct
 from pydantic import Field, TypeAdapter, ValidationError
 
+from refold.commit.transaction import Transaction
 from refold.errors import RunError
-from refold.execution.rejects_file import LINES, LinesOutput
-from refold.files.output.destination import FileDestination, Layout, Mode
-from refold.files.output.site import digest
-from refold.files.output.transaction import Transaction
+from refold.files.layout import Mode
+from refold.files.lines import lines_batch, lines_file
 from refold.plugins.component import Component
 from refold.plugins.connector import UNKNOWN_TIME
+from refold.plugins.sink import Destination
 from refold.storage.location import File, Location
 
 
@@ -38,7 +37,7 @@ class Taken(Component):
         # Some servers list milliseconds, which release 0.1 noted and the connector now drops.
         times = [self.modified] if file.location.is_local else [self.modified, self.modified // 1]
         is_untouched = file.modified != UNKNOWN_TIME and file.modified in times
-        return self.size == file.size and (is_untouched or self.sha256 == digest(file))
+        return self.size == file.size and (is_untouched or self.sha256 == file.digest())
 
 
 class Position(Component):
@@ -88,8 +87,7 @@ class Ledger(Struct, frozen=True):
                         f"  move it along with that folder, or delete {self.mark} to take all files again"
                     )
                 return {}
-            with home.connector.read(home.path) as stream:
-                lines = stream.read().splitlines()
+            lines = home.read_bytes().splitlines()
         try:
             return {
                 line.file: line for line in map(TypeAdapter[Line](Line).validate_json, filter(None, lines))
@@ -103,13 +101,8 @@ class Ledger(Struct, frozen=True):
             return self.mark
         return self.location
 
-    def destinations(self, mode: Mode = "append") -> list[FileDestination]:
-        layout = Layout(mode=mode, single_file=True)
-        return [
-            FileDestination(place, layout, LinesOutput(), LINES)
-            for place in (self.location, self.mark)
-            if place
-        ]
+    def destinations(self, mode: Mode = "append") -> list[Destination]:
+        return [lines_file(place, mode) for place in (self.location, self.mark) if place]
 
     def add(self, transaction: Transaction, taken: Sequence[Line], known: Mapping[str, Line]) -> None:
         """The commit raises `AlreadyTakenError` if these files' lines are no longer as `known`."""
@@ -130,7 +123,7 @@ class Ledger(Struct, frozen=True):
             line.model_dump_json(exclude_none=True) + "\n"
             for line in {**(known if is_whole else {}), **{line.file: line for line in taken}}.values()
         ]
-        transaction.open(own).write(own.encode(pa.record_batch([lines], LINES), False))
+        transaction.open(own).write(own.prepare(lines_batch(lines), False))
         if is_anew:
             transaction.open(mark[0])
 
@@ -160,16 +153,11 @@ class Intent(Component):
     @classmethod
     def read(cls, location: Location) -> "Intent | None":
         """One that a kill has cut short came before any commit."""
-        with (
-            location.explaining("read"),
-            suppress(FileNotFoundError, ValidationError),
-            location.connector.read(location.path) as stream,
-        ):
-            return cls.model_validate_json(stream.read())
+        with location.explaining("read"), suppress(FileNotFoundError, ValidationError):
+            return cls.model_validate_json(location.read_bytes())
         return None
 
     def write(self, location: Location) -> None:
         with location.explaining("write"):
-            location.connector.delete(location.path)
-            with location.connector.create(location.path) as stream:
-                stream.write(self.model_dump_json().encode())
+            location.delete()
+            location.write_bytes(self.model_dump_json().encode())

@@ -7,8 +7,7 @@ from typing import Any
 from msgspec import structs
 from pydantic import BaseModel
 
-from refold.files.output.recovery import members_of
-from refold.files.output.site import digest
+from refold.commit.retrying import members_of
 from refold.planning.graph import TargetNode
 from refold.planning.plan import Plan
 from refold.plugins.connector import UNKNOWN_TIME
@@ -49,7 +48,7 @@ def _version(file: Input, is_small: bool) -> str:
     location = file.location
     by_content = file.size and (file.modified == UNKNOWN_TIME or (is_small and location.is_local))
     is_web = location.connector.scheme in WEB_SCHEMES  # a second look would fetch it again
-    return digest(file) if by_content and (is_web or location.stat()) else f"{file.size} {file.modified}"
+    return file.digest() if by_content and (is_web or location.stat()) else f"{file.size} {file.modified}"
 
 
 def _plain(value: Any) -> Any:

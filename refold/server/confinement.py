@@ -16,8 +16,7 @@ from refold.api import Pipeline
 from refold.base.redaction import without_secrets
 from refold.errors import RefoldError
 from refold.files.listing import NoFilesError, find_files
-from refold.files.output.site import name_parts
-from refold.formats.endings import format_of
+from refold.formats.endings import format_of, name_parts
 from refold.pipeline.parameters import texts_in
 from refold.planning.endpoints import Side, plugin_for
 from refold.planning.graph import Graph, Node, SourceNode, TargetNode

@@ -1,11 +1,15 @@
 """A path on a connector, and a file known to exist there."""
 
+import hashlib
+import os
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from io import BufferedReader
 from operator import attrgetter
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol, cast
 
 from msgspec import Struct, field
 
@@ -13,6 +17,7 @@ from refold.errors import RunError
 from refold.plugins.connector import Connector, Entry
 
 WEB_SCHEMES = ("http", "https")  # their paths may end in a query, and they have no folders to list
+_OPEN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 _FIRST_BYTES = 16  # enough for the mark of any format or compression
 
 
@@ -37,6 +42,14 @@ class Location(Struct, frozen=True):
     def is_local(self) -> bool:
         return self.connector.scheme == "file"
 
+    @property
+    def is_device(self) -> bool:
+        """Whether it is the likes of `/dev/null` or a named pipe, which a rename would destroy."""
+        if not self.is_local:
+            return False
+        is_special = os.path.exists(self.path) and not (os.path.isfile(self.path) or os.path.isdir(self.path))
+        return is_special or bool(_OPEN_DESCRIPTOR.fullmatch(self.path))
+
     def canonical(self) -> str:
         return self.connector.canonical(self.path)
 
@@ -49,6 +62,21 @@ class Location(Struct, frozen=True):
             return {posixpath.basename(entry.path): entry for entry in self.connector.entries(self.path)}
         except (FileNotFoundError, NotADirectoryError):
             return {}
+
+    def read_bytes(self) -> bytes:
+        with self.connector.read(self.path) as stream:
+            return stream.read()
+
+    def write_bytes(self, content: bytes) -> None:
+        """Makes a new file."""
+        with self.connector.create(self.path) as stream:
+            stream.write(content)
+
+    def move_to(self, target: "Location", overwrite: bool = True) -> None:
+        self.connector.rename(self.path, target.path, overwrite=overwrite)
+
+    def delete(self) -> None:
+        self.connector.delete(self.path)
 
     @contextmanager
     def explaining(self, action: str) -> Iterator[None]:
@@ -118,6 +146,10 @@ class File(Struct, frozen=True, dict=True):
                 self.__dict__["_first_bytes"] = stream.read(_FIRST_BYTES)
                 stream.seek(0)
         return bytes(self.__dict__["_first_bytes"])
+
+    def digest(self) -> str:
+        with self.location.explaining("read"), self.open() as stream:
+            return hashlib.file_digest(cast(BufferedReader, stream), "sha256").hexdigest()
 
     def __str__(self) -> str:
         return self.label or str(self.location)

@@ -14,12 +14,11 @@ import pyarrow as pa
 
 from avpath.errors import BadValuesError
 from refold.base.durations import seconds
+from refold.commit.retrying import forget, has_committed
+from refold.commit.transaction import Transaction
 from refold.errors import RefoldError
 from refold.execution.bad_records import BadRecord
 from refold.execution.rejects_file import as_lines
-from refold.files.output.destination import FileDestination
-from refold.files.output.recovery import forget, has_committed
-from refold.files.output.transaction import Transaction
 from refold.formats.memory import json_lines
 from refold.pipeline.model import Target
 from refold.planning.sources import locate_in
@@ -134,10 +133,8 @@ class RollingFiles:
             same = (target for target in files.values() if target.path == old.path)
             target = old if as_posted else self._targets.get(place) or next(same, files.get(node_id, old))
             found = bind_target(target, schema, self._live.plan.graph)
-        if not isinstance(found, FileDestination):
-            return found
         since = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(self._since(place)))
-        return found.rolled(f"{since}-{number:010}-{self._checkpoint.log.id}")
+        return found and found.rolled(f"{since}-{number:010}-{self._checkpoint.log.id}")
 
     def _end_renames(self) -> None:
         """Release 0.1 committed files by noting their renames in the log."""

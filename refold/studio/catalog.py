@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from avpath import functions
 from refold.errors import PipelineError
-from refold.files.output.destination import Layout
+from refold.files.layout import Layout
 from refold.files.paging import Api
 from refold.files.parameters import DateParameter, PatternParameter
 from refold.formats.endings import format_of, input_formats, output_formats

@@ -11,7 +11,6 @@ import pytest
 
 from refold.api import Pipeline
 from refold.errors import RunError
-from refold.files.output import recovery
 from refold.plugins import registry
 from refold.plugins.sink import Table, TableOutput
 
@@ -88,7 +87,7 @@ class SinkConformance:
     ) -> None:
         if mode == "merge" and not self.merges:
             pytest.skip("it has no merge")
-        monkeypatch.setattr(recovery, "ENDING_SECONDS", 0)
+        monkeypatch.setattr("refold.files.output.recovery.ENDING_SECONDS", 0)
         for point in count():
             self.pipeline(folder := tmp_path / str(point), [1], mode, incremental).run()
             if not _is_killed(pipeline := self.pipeline(folder, [2], mode, incremental), point):

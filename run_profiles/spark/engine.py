@@ -10,7 +10,7 @@ from refold.plugins.engine import Engine
 from .settings import SparkSettings
 
 
-class SparkEngine(SparkSettings, Engine):
+class SparkEngine(SparkSettings, Engine[Run]):
     """Runs on a Spark cluster, and gives the same records in the same order as the local engine."""
 
     def execute(self, run: Run) -> None:

@@ -1,9 +1,9 @@
 import pytest
 
+from refold.commit.conflicts import check_destinations
+from refold.commit.transaction import Transaction
 from refold.errors import PipelineError, RunError
 from refold.files.listing import find_files
-from refold.files.output.conflicts import check_destinations
-from refold.files.output.transaction import Transaction
 from support.outputs import destination, local, read, records, tree, write
 
 

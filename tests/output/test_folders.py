@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import refold
-from refold.files.output.transaction import Transaction
+from refold.commit.transaction import Transaction
 from support.history import put
 from support.outputs import destination, local, records, tree
 
@@ -137,7 +137,7 @@ def test_a_file_is_no_more_open_than_asked_from_its_first_byte(tmp_path, mode):
     to = destination(local(file), mode=mode)
     with Transaction([]) as transaction:
         transaction.open(to, permissions=0o640).write(
-            to.encode(pa.RecordBatch.from_pylist(records("x")), False)
+            to.prepare(pa.RecordBatch.from_pylist(records("x")), False)
         )
         staged = [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob(".*/*.tmp")]
         assert staged == [0o640] * (mode == "overwrite")

@@ -13,9 +13,10 @@ import pyarrow as pa
 import pytest
 
 from avpath.errors import BadValuesError
+from refold.commit.transaction import Transaction
 from refold.errors import PipelineError, RunError
-from refold.files.output.destination import FileDestination, Layout
-from refold.files.output.transaction import Transaction
+from refold.files.layout import Layout
+from refold.files.output.destination import FileDestination
 from refold.formats.parquet.writer import ParquetOutput
 from refold.storage.urls import locate
 from support.outputs import SCHEMA, destination, fail, local, read, records, send, tree, write
@@ -119,7 +120,7 @@ def test_appending_keeps_letter_cases_apart(out):
 def test_folder_names_of_each_type(out, values, name):
     batch = pa.record_batch({"../k": values})
     to = destination(out, batch.schema, partition_by="../k")
-    assert [part.folder for part in to.encode(batch, fast=False)] == [f"%2E.%2Fk={name}"]
+    assert [part.folder for part in to.prepare(batch, fast=False)] == [f"%2E.%2Fk={name}"]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -154,7 +155,7 @@ def test_bad_rows_are_counted_in_the_whole_batch(out, monkeypatch):
     to = destination(out, partition_by="key")
     monkeypatch.setattr(to.writer, "encode", refuse_the_last)
     with pytest.raises(BadValuesError) as raised:
-        to.encode(pa.RecordBatch.from_pylist(records("x", "abba"), SCHEMA), fast=False)
+        to.prepare(pa.RecordBatch.from_pylist(records("x", "abba"), SCHEMA), fast=False)
     assert (raised.value.rows, raised.value.reasons) == ([2, 3], ["bad b", "bad a"])
 
 

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from avpath.errors import BadValuesError
+from refold.commit.transaction import Transaction
 from refold.errors import PipelineError, RunError
 from refold.files.output import spool
 from refold.files.output.partitions import FolderNames
-from refold.files.output.transaction import Transaction
 from support.outputs import SCHEMA, destination, local, read, records
 from support.partitions import AWKWARD, folders, keyed, read_rows, read_table, write_table
 from support.pipelines import json_lines, pipeline_of

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from refold.commit.transaction import Transaction
 from refold.errors import RunError
 from refold.files.output import lock
 from refold.files.output.site import Site
-from refold.files.output.transaction import Transaction
 from refold.plugins.connector import UNKNOWN_TIME
 from refold.storage.urls import locate
 from support.outputs import (

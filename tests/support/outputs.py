@@ -9,11 +9,12 @@ from itertools import count
 
 import pyarrow as pa
 
+from refold.commit.transaction import Transaction
 from refold.connectors.files.local import Local
 from refold.errors import RunError
+from refold.files.layout import Layout
 from refold.files.listing import find_files
-from refold.files.output.destination import FileDestination, Layout
-from refold.files.output.transaction import Transaction
+from refold.files.output.destination import FileDestination
 from refold.formats.json.writer import JsonLinesOutput
 from refold.plugins.connector import Connector
 from refold.storage.location import Location
@@ -25,7 +26,7 @@ PROCESSES.set_forkserver_preload(
     [
         "pytest",
         "refold.formats.json.writer",
-        "refold.files.output.transaction",
+        "refold.commit.transaction",
         "refold.files.output.partitions",
         "refold.connectors.files.webhdfs",
     ]
@@ -47,7 +48,7 @@ def records(run, keys="abc"):
 def send(transaction, to, rows, batch_size=1000):
     output = transaction.open(to)
     for batch in pa.Table.from_pylist(rows, SCHEMA).to_batches(batch_size):
-        output.write(to.encode(batch, fast=False))
+        output.write(to.prepare(batch, fast=False))
 
 
 def write(rows, *destinations, batch_size=1000):

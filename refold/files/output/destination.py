@@ -4,57 +4,28 @@ import copy
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from msgspec import Struct
-from pydantic import BeforeValidator, Field, PositiveInt
 
 from avpath.errors import BadValuesError, did_you_mean
 from avpath.types import describe
 from refold.errors import Mistake, PipelineError, RunError
+from refold.files.layout import Layout
 from refold.files.patterns import is_hidden
 from refold.files.staging import is_partition
 from refold.formats.endings import format_of, input_format
-from refold.plugins.component import one_or_list
 from refold.plugins.format import OutputFormat, Writer
-from refold.plugins.sink import Destination, MergeKeys
+from refold.plugins.sink import Destination
 from refold.storage.location import WEB_SCHEMES, File, Location
 
 if TYPE_CHECKING:
     from refold.relational.changes import Merge
 
-Mode = Literal["overwrite", "overwrite_partitions", "create", "append", "merge"]
-_DEFAULT_MODE: Mode = "overwrite"
-
 # Encoding has a fixed cost, which a folder's share of one batch must be large enough to repay.
 _FEW_FOLDERS = 16
 _WORTH_ENCODING = 1000
-
-
-class Layout(MergeKeys):
-    """The options of a destination that do not depend on its format."""
-
-    # A factory keeps the default out of forms, because naming `overwrite` allows more than leaving it out.
-    mode: Mode = Field(
-        default_factory=lambda: _DEFAULT_MODE,
-        description="By default `overwrite`, unless that would drop partitions which the run does not write. "
-        "`create` never replaces: it takes the next free numbered name. "
-        "`merge` keeps one record for each `key`.",
-    )
-    single_file: bool | None = Field(
-        default=None, description="One file, not a folder of parts. By default, if the path ends like a file."
-    )
-    partition_by: Annotated[list[str], BeforeValidator(one_or_list)] = Field(
-        default=[], description="Top-level fields whose values name `field=value` folders."
-    )
-    max_records_per_file: PositiveInt | None = Field(
-        default=None, description="Start another part after this many records."
-    )
-
-    @property
-    def has_mode(self) -> bool:
-        return "mode" in self.model_fields_set
 
 
 class Part(Struct, frozen=True):
@@ -97,12 +68,9 @@ class FileDestination(Destination):
         self.partition_by = [
             name if name in schema.names else name.removeprefix(".") for name in layout.partition_by
         ]
-        needs_folder = bool(layout.partition_by or layout.max_records_per_file)
-        by_ending = format_of(location.name) is not None and not needs_folder
-        self.single_file = by_ending if layout.single_file is None else layout.single_file
+        self.single_file = layout.is_single_file(location.name)
         mistakes = list(self._partition_mistakes(schema))
-        if self.single_file and needs_folder:
-            option = "partition_by" if layout.partition_by else "max_records_per_file"
+        if self.single_file and (option := layout.folder_option):
             mistakes.append(Mistake(f"`{option}` writes a folder, not a single file", ("single_file",)))
         if layout.mode == "overwrite_partitions" and not layout.partition_by:
             mistakes.append(Mistake("`overwrite_partitions` needs `partition_by`", ("mode",)))
@@ -159,10 +127,6 @@ class FileDestination(Destination):
 
         return FolderNames(self.location, existing).final
 
-    def encode(self, batch: pa.RecordBatch, fast: bool) -> list[Part]:
-        """A part for each folder. Thread-safe. Raises `BadValuesError` for rows that cannot be written."""
-        return self._parts(batch, fast, may_wait=False)
-
     def prepare(self, batch: pa.RecordBatch, fast: bool) -> list[Any]:
         return (
             self.merge.prepare(batch, partial(self.parts, fast=fast))
@@ -171,10 +135,7 @@ class FileDestination(Destination):
         )
 
     def parts(self, batch: pa.RecordBatch, fast: bool) -> list[Part]:
-        """Like `encode`, but rows spread thinly over many folders are left for a spool to gather."""
-        return self._parts(batch, fast, may_wait=True)
-
-    def _parts(self, batch: pa.RecordBatch, fast: bool, may_wait: bool) -> list[Part]:
+        """A part for each folder. Rows spread thinly over many folders are left for a spool to gather."""
         if not batch.num_rows:
             return []
         if not self._has_folders:
@@ -185,7 +146,7 @@ class FileDestination(Destination):
         if self._drops_keys:
             batch = batch.drop_columns(self.partition_by)
         count = len(folders.unique())
-        if may_wait and count > _FEW_FOLDERS and batch.num_rows < count * _WORTH_ENCODING:
+        if count > _FEW_FOLDERS and batch.num_rows < count * _WORTH_ENCODING:
             self.writer.encode(batch, fast)  # only to find bad values, while their records can be named
             scattered = Scattered(batch, folders, partial(self._part, fast))
             return [Part("", batch.num_rows, scattered, None, fast)]
@@ -212,10 +173,6 @@ class FileDestination(Destination):
             return bool(self.partition_by) and ((entry := self.location.stat()) is None or entry.is_folder)
 
     @property
-    def _keeps_old_parts(self) -> bool:
-        return self.layout.mode in ("append", "overwrite_partitions", "merge")
-
-    @property
     def _may_drop_keys(self) -> bool:
         """pyarrow refuses Parquet with a key in both places. Other formats are also read file by file."""
         return bool(self.partition_by) and self.ending == ".parquet"
@@ -226,7 +183,7 @@ class FileDestination(Destination):
         if not self._may_drop_keys or not self._has_folders:
             return False
         with self.location.explaining("write"):
-            part = _first_part(self.location, in_partition=False) if self._keeps_old_parts else None
+            part = _first_part(self.location, in_partition=False) if self.layout.keeps_old_parts else None
         if part is None:
             return True
         stored = input_format("parquet")().open([part], None).infer(full=True).schema
@@ -249,7 +206,7 @@ class FileDestination(Destination):
                 )
 
     def _is_stored(self, folder: str) -> bool:
-        if self._keeps_old_parts and folder not in self._stored_folders:
+        if self.layout.keeps_old_parts and folder not in self._stored_folders:
             with self.location.explaining("write"):
                 self._stored_folders[folder] = bool((self.location / self.folder_namer()(folder)).stat())
         return self._stored_folders.get(folder, False)

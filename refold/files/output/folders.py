@@ -55,7 +55,7 @@ class FolderChange:
     ) -> tuple[list[str], list[str]]:
         """The paths for the staged files, each in its one of `folders`, and those of the files that go."""
         layout = self._destination.layout
-        keeps_some = layout.mode in ("append", "overwrite_partitions", "merge")
+        keeps_some = layout.keeps_old_parts
         if keeps_some and self.parts and not has_rows and not rewritten:
             return [], []
         existing = sorted({posixpath.dirname(path) for path in self.parts})

@@ -1,7 +1,6 @@
 """An output while it is being written: the records go to files that nobody reads yet."""
 
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable
@@ -21,17 +20,6 @@ from refold.files.staging import Journal
 from refold.plugins.format import FileWriter, Writer
 from refold.plugins.sink import Output, Share
 from refold.storage.location import File, Location
-
-_OPEN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
-
-
-def is_device(location: Location) -> bool:
-    """Whether it is the likes of `/dev/null` or a named pipe, which a rename would destroy."""
-    path = location.path
-    if not location.is_local:
-        return False
-    is_special = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
-    return is_special or bool(_OPEN_DESCRIPTOR.fullmatch(path))
 
 
 class DeviceOutput(Output):
@@ -116,14 +104,13 @@ class StagedOutput(Share):
         for name, folder in zip(staged.names, staged.folders, strict=True):
             ours = self.site.staging / staged_name(self.run, len(self._folders))
             with self.destination.location.explaining("write"):
-                ours.connector.rename((self.site.staging / name).path, ours.path, overwrite=True)
+                (self.site.staging / name).move_to(ours)
             self._folders.append(folder)
         self._rows = staged.rows
 
     def move_to(self, site: Site) -> None:
         for name in self._staged_names():
-            source = self.site.staging / name
-            source.connector.rename(source.path, (site.staging / name).path, overwrite=True)
+            (self.site.staging / name).move_to(site.staging / name)
         self.site = site
 
     def plan(self, neighbours: Collection[str]) -> Journal | None:

@@ -11,20 +11,13 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from refold.errors import RunError
-from refold.files.output.destination import FileDestination
-from refold.files.output.lock import Lock
-from refold.files.output.outputs import is_device
 from refold.files.output.runs import has_died
-from refold.files.output.site import Site, remove_empty
+from refold.files.output.site import Site
 from refold.files.staging import Journal, TornJournalError, is_staging, unusable_journal
-from refold.plugins.sink import Destination, Table
+from refold.plugins.sink import AlreadyCommittedError
 from refold.storage.location import Location
 
 ENDING_SECONDS = 3.0  # how long a live run may take from its commit to removing its receipt
-
-
-class AlreadyCommittedError(Exception):
-    """A run with the same key was stopped after its commit was decided. It names an output."""
 
 
 def decision(staging: Location, run_or_key: str) -> Location:
@@ -44,32 +37,6 @@ def for_each(sites: Iterable[Site], action: Callable[[Site], object]) -> None:
     for site in sites:
         with site.location.explaining("write"):
             action(site)
-
-
-def members_of(destinations: Iterable[Destination | None]) -> list[Destination]:
-    return [member for each in destinations if each for member in each.members()]
-
-
-def sites_at(destinations: Iterable[Destination | None]) -> list[Site]:
-    """Everywhere that an earlier run may have left work for these outputs."""
-    sites: list[Site] = []
-    for destination in members_of(destinations):
-        if isinstance(destination, FileDestination) and not is_device(destination.location):
-            with destination.location.explaining("write"):
-                sites += Site.all_for(destination)
-    return list(dict.fromkeys(sites))
-
-
-def end_stopped_commits(sites: Collection[Site]) -> list[Location]:
-    """`recover`, for a caller that holds no lock. It makes no folder."""
-    used: list[Site] = []
-    for_each(sites, lambda site: used.extend([site] if site.staging.stat() else []))
-    if not used:
-        return []
-    with Lock(used):
-        completed = recover(used, sites)
-    remove_empty(site.staging for site in used)
-    return completed
 
 
 def recover(locked: Collection[Site], reachable: Collection[Site]) -> list[Location]:
@@ -109,42 +76,15 @@ def refuse_repeat(sites: Collection[Site], key: str) -> None:
             if _was_left_behind(receipt):
                 if not all(site.is_free() for site in sites):
                     raise AlreadyCommittedError(site.location)
-                receipt.connector.delete(receipt.path)  # somebody removed the outputs, to start afresh
-
-
-def has_committed(destination: Destination, key: str) -> bool:
-    """Completes what was cut short there, to be certain."""
-    if isinstance(destination, Table):
-        return destination.stored_schema() is not None and destination.has_committed(key)
-    end_stopped_commits(sites := sites_at([destination]))
-    return bool(_receipts(sites, key))
-
-
-def forget(destinations: Collection[Destination | None], key: str) -> None:
-    """A run's very last act. It keeps the commit's order, so all before one that has the key are done."""
-    receipts = _receipts(sites_at(destinations), key)
-    for destination in members_of(destinations):
-        if isinstance(destination, Table):
-            destination.forget(key)
-    for receipt in receipts:
-        with receipt.explaining("remove"):
-            receipt.connector.delete(receipt.path)
-
-
-def _receipts(sites: Iterable[Site], key: str) -> list[Location]:
-    receipts = []
-    for site in sites:
-        with site.location.explaining("write"):
-            receipts += [receipt] if (receipt := decision(site.staging, key)).stat() else []
-    return receipts
+                receipt.delete()  # somebody removed the outputs, to start afresh
 
 
 def _was_left_behind(receipt: Location) -> bool:
     """Not so if its run is just ending: two runs at once both add their records."""
     deadline = time.monotonic() + ENDING_SECONDS
     while receipt.stat():
-        with suppress(FileNotFoundError), receipt.connector.read(receipt.path) as stream:
-            if has_died(stream.read().decode(errors="replace")) or time.monotonic() > deadline:
+        with suppress(FileNotFoundError):
+            if has_died(receipt.read_bytes().decode(errors="replace")) or time.monotonic() > deadline:
                 return True
         time.sleep(0.02)
     return False
@@ -182,4 +122,4 @@ def _drop_spent_decision(run: str, journal: Journal, peers: list[Location | None
         return
     with suppress(OSError):  # this run may have no right to the other outputs
         if all(peer and not (peer / f"{run}.plan").stat() for peer in peers):
-            first.connector.delete(decision(first, run).path)
+            decision(first, run).delete()

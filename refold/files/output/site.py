@@ -1,6 +1,5 @@
 """One file or folder that runs write to, with the staging folder that they share for it."""
 
-import hashlib
 import itertools
 import os
 import posixpath
@@ -28,7 +27,7 @@ from refold.files.staging import (
     staging_folder,
     unusable_journal,
 )
-from refold.formats.endings import COMPRESSION_ENDINGS
+from refold.formats.endings import name_parts
 from refold.plugins.connector import UNKNOWN_TIME, Entry
 from refold.storage.location import File, Location, path_below
 
@@ -133,7 +132,7 @@ class Site(Struct, frozen=True, dict=True):
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
-            self.staging.connector.delete((self.staging / name).path)
+            (self.staging / name).delete()
 
     def runs_with(self, ending: str) -> list[str]:
         return sorted(name.removesuffix(ending) for name in self.staging.entries() if name.endswith(ending))
@@ -161,8 +160,7 @@ class Site(Struct, frozen=True, dict=True):
             stream.write(journal.model_dump_json().encode())
 
     def confirm_plan(self, run: str) -> None:
-        plan, journal = self.staging / f"{run}.plan", self.staging / f"{run}.journal"
-        plan.connector.rename(plan.path, journal.path, overwrite=True)
+        (self.staging / f"{run}.plan").move_to(self.staging / f"{run}.journal")
 
     def journal(self, run: str) -> Journal:
         location = self.staging / f"{run}.journal"
@@ -175,7 +173,7 @@ class Site(Struct, frozen=True, dict=True):
         """Safe to repeat after a stop at any point."""
         staged, success = self.staging.entries(), self.location / SUCCESS
         if not self.single_file:
-            success.connector.delete(success.path)
+            success.delete()
             if staged_name(run, 0) in staged or not journal.files:
                 dropped = journal.dropped
                 if journal.version == 1 and journal.replace:
@@ -187,11 +185,11 @@ class Site(Struct, frozen=True, dict=True):
             if (name := staged_name(run, index)) in staged:
                 _move(self.staging / name, self.folder / path, journal.replace)
         if not self.single_file and not journal.is_of_stream:  # a stream is never complete
-            success.connector.create(success.path).close()
+            success.write_bytes(b"")
 
     def _delete_parts(self, paths: set[str]) -> None:
         for path in paths:
-            self.location.connector.delete((self.location / path).path)
+            (self.location / path).delete()
         remove_empty(self.location / folder for folder in {f for path in paths for f in _folders_of(path)})
 
     def _is_really_inside(self, folder: str) -> bool:
@@ -222,16 +220,7 @@ def remove_empty(folders: Iterable[Location]) -> None:
     for folder in sorted(folders, key=lambda folder: len(folder.path), reverse=True):
         with suppress(OSError, RunError):
             if (entry := folder.stat()) and entry.is_folder:
-                folder.connector.delete(folder.path)
-
-
-def name_parts(name: str) -> tuple[str, str]:
-    """`out` and `.csv.gz`."""
-    stem, ending = posixpath.splitext(name)
-    if ending.lower() in COMPRESSION_ENDINGS:
-        stem, format_ending = posixpath.splitext(stem)
-        ending = format_ending + ending
-    return stem, ending
+                folder.delete()
 
 
 def _numbered(location: Location, single_file: bool) -> Iterator[Location]:
@@ -258,17 +247,9 @@ def _is_abandoned(run: str, files: Iterable[Entry]) -> bool:
 
 def _move(staged: Location, final: Location, overwrite: bool) -> None:
     try:
-        staged.connector.rename(staged.path, final.path, overwrite=overwrite)
+        staged.move_to(final, overwrite)
     except FileExistsError:
         # Some connectors rename in two steps, and a run may have been killed between them.
-        if digest(File(staged, 0)) != digest(File(final, 0)):
+        if File(staged, 0).digest() != File(final, 0).digest():
             raise FileExistsError(f"something else has taken the name {final.name}; move it away") from None
-        staged.connector.delete(staged.path)
-
-
-def digest(file: File) -> str:
-    with file.location.explaining("read"), file.open() as stream:
-        found = hashlib.sha256()
-        while block := stream.read(8 << 20):
-            found.update(block)
-    return found.hexdigest()
+        staged.delete()

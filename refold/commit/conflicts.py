@@ -8,28 +8,29 @@ from functools import cache
 from refold.errors import Mistake, PipelineError, RunError
 from refold.files.output.destination import FileDestination
 from refold.files.output.folders import FolderChange
-from refold.files.output.outputs import is_device
 from refold.files.output.site import Site, is_replaceable
+from refold.files.source import files_among
 from refold.files.staging import is_partition, is_staging, part_name
 from refold.files.table_logs import refuse_output_in_table
 from refold.plugins.sink import Destination, Table
+from refold.plugins.source import Input
 from refold.storage.location import File, Location, path_below
 
 _OTHER_PATH = "write to another path"
 
 
 def check_destinations(
-    destinations: Sequence[Destination], inputs: Sequence[File], tables: Sequence[Location] = ()
+    destinations: Sequence[Destination], inputs: Sequence[Input], tables: Sequence[Location] = ()
 ) -> None:
     """Raises `PipelineError`; the `at` of each mistake is the destination's index. Writes nothing."""
     mistakes, earlier = [], list[tuple[FileDestination, str]]()
-    input_names = _by_name(inputs)
+    input_names = _by_name(files_among(inputs))
     names = set[str]()
     for index, destination in ((at, each) for at, one in enumerate(destinations) for each in one.members()):
         problem = "is written twice" if str(destination) in names else None
         names.add(str(destination))
         if isinstance(destination, FileDestination):
-            if is_device(destination.location):
+            if destination.location.is_device:
                 continue
             name = destination.location.canonical()
             problem = next(_conflicts(destination, name, input_names, earlier), None)
@@ -62,7 +63,7 @@ def check_stored(destination: Destination, others: Sequence[Destination], inputs
             )
         if destination.mode not in (None, "overwrite"):
             drifted(stored, destination.schema, destination)
-    elif isinstance(destination, FileDestination) and not is_device(destination.location):
+    elif isinstance(destination, FileDestination) and not destination.location.is_device:
         refuse_output_in_table(destination.location)
         with suppress(OSError):  # the commit reports it, if it lasts
             *_, site = Site.all_for(destination)

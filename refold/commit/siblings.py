@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from avpath.arrow.columns import blaming
+from refold.commit.retrying import end_commits_at
 from refold.errors import RefoldError, RunError
 from refold.files.output.destination import FileDestination
-from refold.files.output.outputs import is_device
-from refold.files.output.sink import FileSink
 from refold.files.output.site import Site
+from refold.files.sink import FileSink
 from refold.files.staging import Journal, is_part, is_staging
 from refold.formats.endings import format_of, input_format
 from refold.plugins.endpoint import Context
 from refold.plugins.sink import Destination, Output, Share, Sink, Table
-from refold.storage.location import File
+from refold.storage.location import File, Location
 from refold.storage.urls import locate
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ class Siblings(Destination):
         if isinstance(place, Table):
             return place.stored_schema()
         assert isinstance(place, FileDestination) and isinstance(self._sink, FileSink)
-        if is_device(place.location):
+        if place.location.is_device:
             return None
         with suppress(RefoldError, OSError):  # a file that cannot be read is no table
             model, written = input_format(format_of("part" + place.ending) or ""), self._sink.output
@@ -115,8 +115,14 @@ class Siblings(Destination):
         return None
 
 
-def sites_beside(sink: FileSink) -> list[Site]:
-    """Where a stopped run may have left work for a sibling, which today's records need not name."""
+def end_commits_beside(sinks: Iterable[Sink]) -> list[Location]:
+    """A stopped run may have left work for a sibling that today's records do not name."""
+    return end_commits_at(
+        [site for sink in sinks if isinstance(sink, FileSink) for site in _sites_beside(sink)]
+    )
+
+
+def _sites_beside(sink: FileSink) -> list[Site]:
     folder, (stem, ending) = sink.location.parent, sink.name_parts
     found: list[tuple[str, bool]] = []
     with sink.location.explaining("write"):

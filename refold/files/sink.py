@@ -5,10 +5,12 @@ from typing import Any, Self, get_args
 
 import pyarrow as pa
 
+from refold.errors import mistake
 from refold.files.formats import format_name, format_options
-from refold.files.output.destination import FileDestination, Layout, Mode
-from refold.files.output.site import name_parts
-from refold.formats.endings import compression_of, format_of, output_format
+from refold.files.layout import Layout, Mode
+from refold.files.lines import LinesOutput
+from refold.files.output.destination import FileDestination
+from refold.formats.endings import compression_of, format_of, name_parts, output_format
 from refold.plugins.endpoint import Context
 from refold.plugins.format import OutputFormat
 from refold.plugins.sink import MergeKeys, Sink
@@ -58,11 +60,22 @@ class FileSink(Sink):
         name = self.location.name
         return name_parts(name) if format_of(name) or self.layout.single_file else (name, "")
 
+    def check_siblings(self) -> None:
+        if self.location.is_device:
+            raise mistake("`normalize` writes several files, and a device has none beside it", "path")
+        if not getattr(self.output, "header", True):
+            hint = "a later run knows them by their columns"
+            raise mistake("the tables of `normalize` need a header", "header", hint=hint)
+
     def sibling(self, suffix: str) -> Self:
         location = self.location.parent / suffix.join(self.name_parts)
         as_folder = {"partition_by": [], "single_file": False} if self.layout.partition_by else {}
         layout = self.layout.model_copy(update=as_folder)
         return self.model_copy(update={"path": str(location), "location": location, "layout": layout})
+
+    def place(self, context: Context) -> FileDestination:
+        keys = pa.schema(dict.fromkeys(self.layout.partition_by, pa.string()))
+        return FileDestination(self.location, self.layout, LinesOutput(), keys)
 
     def bind(self, context: Context, schema: pa.Schema) -> FileDestination:
         return FileDestination(self.location, self.layout, self.output, schema, "" if self.rolls else None)

@@ -1,29 +1,30 @@
 """The one commit protocol: every output is staged, each table commits, and then all the files or none."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Self, cast
 
+from refold.commit.conflicts import check_destinations, check_stored
+from refold.commit.retrying import has_committed, members_of
+from refold.commit.siblings import SiblingOutputs, Siblings
 from refold.errors import RunError
-from refold.files.output.conflicts import check_destinations, check_stored
 from refold.files.output.destination import FileDestination
 from refold.files.output.lock import Lock
-from refold.files.output.outputs import DeviceOutput, StagedOutput, is_device
+from refold.files.output.outputs import DeviceOutput, StagedOutput
 from refold.files.output.recovery import (
     address,
     decision,
     for_each,
-    has_committed,
-    members_of,
     recover,
     refuse_repeat,
 )
 from refold.files.output.runs import new_run_name
-from refold.files.output.siblings import Siblings
 from refold.files.output.site import Site, remove_empty
+from refold.files.source import files_among
 from refold.files.staging import Journal
 from refold.plugins.sink import Destination, Output, Table, TableOutput
-from refold.storage.location import File, Location
+from refold.plugins.source import Input
+from refold.storage.location import Location
 
 
 class Transaction:
@@ -34,16 +35,16 @@ class Transaction:
     """
 
     def __init__(
-        self, inputs: Sequence[File], key: str | None = None, table_keys: Mapping[str, str] = {}
+        self, inputs: Sequence[Input], key: str | None = None, table_keys: Mapping[str, str] = {}
     ) -> None:
         self.guards: list[Callable[[], None]] = []  # called under the lock, before anything commits
         self.completed: list[str] = []  # the outputs in which it completed other runs' commits
         self._key, self._table_keys = key, dict(table_keys)
-        self._inputs = inputs
+        self._inputs = files_among(inputs)
         self._run = new_run_name()
         self._outputs: dict[Destination, Output] = {}
         self._opened: list[Destination] = []
-        self._gathering: list[Output] = []  # each writes to those of some siblings
+        self._gathering: dict[Destination, SiblingOutputs] = {}  # each writes to those of some siblings
         self._sites: set[Site] = set()  # ours, and numbered ones that a killed run may have left
         self._new_folders: list[Location] = []
 
@@ -51,7 +52,7 @@ class Transaction:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for output in [*self._outputs.values(), *self._gathering]:
+        for output in [*self._outputs.values(), *self._gathering.values()]:
             output.close()
         # Errors here would hide why the run ended, and the next run removes whatever stays.
         with suppress(OSError, RunError):
@@ -85,8 +86,8 @@ class Transaction:
             check_destinations([*self._outputs, *members], self._inputs)
             self._outputs.update(zip(members, root.stage_with(cast(list[Table], children)), strict=True))
         outputs = [self._outputs.get(member) or self._open(member, permissions) for member in members]
-        self._gathering.append(destination.gathering(outputs))
-        return self._gathering[-1]
+        self._gathering[destination] = destination.gathering(outputs)
+        return self._gathering[destination]
 
     def _open(self, destination: Destination, permissions: int | None) -> Output:
         output: Output
@@ -96,7 +97,7 @@ class Transaction:
         else:
             with destination.location.explaining("write"):
                 check_destinations([*self._outputs, destination], self._inputs)
-                if is_device(destination.location):
+                if destination.location.is_device:
                     output = DeviceOutput(destination)
                 elif destination.merge:
                     from refold.files.output.merging import MergedOutput
@@ -113,8 +114,8 @@ class Transaction:
         Raises `AlreadyCommittedError` if a stopped run with the same key has written the files.
         """
         staged = [output for output in self._outputs.values() if isinstance(output, StagedOutput)]
-        for output in self._gathering:
-            output.finish()
+        for gathering in self._gathering.values():
+            gathering.finish()
         # Devices come last: what they got cannot be taken back.
         for output in sorted(self._outputs.values(), key=lambda output: isinstance(output, DeviceOutput)):
             output.finish()
@@ -122,13 +123,18 @@ class Transaction:
             for output in outrun:
                 with output.destination.location.explaining("write"):
                     output.move_to(self._choose_site(output.destination))
-        return [
-            [place for each in opened.members() for place in self.written(each)] for opened in self._opened
-        ]
+        return list(map(self.written, self._opened))
 
-    def written(self, destination: Destination) -> Sequence[Location | Destination]:
-        output = self._outputs[destination]
-        return output.files if isinstance(output, StagedOutput) else [destination]
+    def written(self, destination: Destination) -> list[Location | Destination]:
+        places: list[Location | Destination] = []
+        for member in destination.members():
+            output = self._outputs[member]
+            places += output.files if isinstance(output, StagedOutput) else [member]
+        return places
+
+    def rows_of_members(self, destination: Destination) -> Iterable[tuple[Destination, int]]:
+        """With `normalize`, how many each table got."""
+        return self._gathering[destination].counts() if destination in self._gathering else ()
 
     def _key_of(self, table: Destination) -> str | None:
         return self._table_keys.get(str(table), self._key)
@@ -211,15 +217,14 @@ class Transaction:
             if is_lone:
                 sites[0].confirm_plan(run)
             else:
-                with decided.connector.create(decided.path) as stream:
-                    stream.write(run.encode())
+                decided.write_bytes(run.encode())
         try:
             # A journal keeps readers out, which a stream's folder does not need: it only gains files.
             name = f"{run}.plan" if journals[sites[0]].is_of_stream else f"{run}.journal"
             if not is_lone and name.endswith(".journal"):
                 for_each(sites, lambda site: site.confirm_plan(run))
             if not is_lone and not self._key:
-                for_each(sites[:1], lambda _: decided.connector.delete(decided.path))
+                for_each(sites[:1], lambda _: decided.delete())
             for_each(sites, lambda site: site.apply(run, journals[site]))
             for_each(sites, lambda site: site.remove([name]))
         except RunError as error:

@@ -15,8 +15,8 @@ from avpath.arrow.needs import Route, prune
 from avpath.arrow.wording import dotted
 from avpath.syntax import tree
 from avpath.syntax.parser import parse
+from refold.commit.siblings import SiblingOutputs, Siblings
 from refold.errors import RunError, mistake
-from refold.files.output.siblings import SiblingOutputs, Siblings
 from refold.plugins.processor import Records
 from refold.plugins.sink import DELETED, Changes, MergeKeys, Output, Verdict
 from refold.relational.batches import BATCH_BYTES, Flags, chunks, flags, glued
