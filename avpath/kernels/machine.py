@@ -99,8 +99,8 @@ def _equal_bits(code: "Code") -> ir.Value:
     return _bits(code, code.builder.icmp_unsigned("==", code.load(0, _BLOCK), _repeated(code, 2, _BLOCK)))
 
 
-def _wide_equal_bits(code: "Code") -> ir.Value:
-    flags = code.builder.icmp_unsigned("==", code.load(0, _TWO_BLOCKS), _repeated(code, 2, _TWO_BLOCKS))
+def _wide_bits(code: "Code", sign: str) -> ir.Value:
+    flags = code.builder.icmp_unsigned(sign, code.load(0, _TWO_BLOCKS), _repeated(code, 2, _TWO_BLOCKS))
     return code.builder.bitcast(flags, WORD)
 
 
@@ -130,7 +130,9 @@ special_bits = Operation(int, lambda code: _bits(code, _special(code, code.build
 # equal_bits(array, index, byte) has a bit for each byte of the block that is `byte`.
 equal_bits = Operation(int, _equal_bits)
 # The same for two blocks, so the result may be negative.
-wide_equal_bits = Operation(int, _wide_equal_bits)
+wide_equal_bits = Operation(int, lambda code: _wide_bits(code, "=="))
+# The same for the bytes that are `byte` or greater.
+wide_least_bits = Operation(int, lambda code: _wide_bits(code, ">="))
 # How many bytes of the blocks at (array, index, array, index) are equal before the first that is not.
 equal_run = Operation(int, _equal_run)
 trailing_zeros = Operation(int, lambda code: code.builder.cttz(code.integer(0), _BIT(0)))
