@@ -36,6 +36,8 @@ NEAR_NUMBERS = [
         "NaN",
     ),
     *("0.10", "-0.00", "9" * 15, "9" * 16, "9" * 18, "9" * 19, "0." + "0" * 20 + "1", "1..2", "--1", "NA"),
+    *("1234567.", "12345678.", "-1234567", "-12345678", "-01234567", "1.2345678.9", "-.5", "1-", "1:", "1/"),
+    *("9007199254740993", "-.1234567", "0.00000000000001", "1234567.12345670", "9223372036854775808"),
 ]
 LETTERS = [
     '"',
@@ -50,6 +52,7 @@ LETTERS = [
     "\n",
     "\r\n",
     "é",
+    "€😀",
     "\ufeff",
     "\0",
     "a",
@@ -57,6 +60,8 @@ LETTERS = [
     "# ",
 ]
 SPLINTERS = [b'"', b"'", b",", b";", b"\n", b"\r", b"\r\n", b'""', b"\xff", b"\xc3", b" ", b"0", b".", b""]
+# The bytes on each side of every limit in UTF-8.
+EDGES = bytes.fromhex("7f 80 8f 90 9f a0 bf c0 c1 c2 df e0 e1 ec ed ee ef f0 f1 f3 f4 f5 ff")
 
 
 def _text(chance):
@@ -130,7 +135,8 @@ def check_reading(chance, path):
     body = b"".join(lines)[: chance.choice([None, None, -1])]
     for _ in range(chance.choice([0, 0, 1, 3])):
         at = chance.randrange(len(body) + 1)
-        body = body[:at] + chance.choice(SPLINTERS) + body[at + chance.randrange(2) :]
+        splinter = chance.choice([*SPLINTERS, bytes(chance.choices(EDGES, k=chance.randint(1, 4)))])
+        body = body[:at] + splinter + body[at + chance.randrange(2) :]
 
     def opened(text):
         path.write_bytes(text)

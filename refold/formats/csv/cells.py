@@ -32,6 +32,7 @@ class Cells(Struct, frozen=True):
     unreadable: list[Unreadable]
     blank: int = 0  # rows
     is_clean: bool = False  # whether every row is surely a record
+    is_marked: bool = True  # whether `formulas.unescape` may change some cell
 
 
 def read_cells(chunk: Chunk, wanted: Mapping[str, pa.DataType], nulls: Sequence[str], fast: bool) -> Cells:
@@ -44,14 +45,15 @@ def read_whole_rows(
     chunk: Chunk, wanted: Mapping[str, pa.DataType], nulls: Sequence[str], fast: bool
 ) -> Cells | None:
     """The same, but only if no row needs the slow reader."""
-    chunk.check_encoding()
     cells = None
     if fast and chunk.piece.plain and len(chunk.layout.names) > 1:
         from refold.formats.csv.fast.reading import read_columns
 
         if read := read_columns(chunk, dict.fromkeys(wanted, pa.string()) if nulls else wanted):
-            cells = Cells(*read[:2], [], is_clean=read[2])
-    cells = cells or _by_pyarrow(chunk, list(wanted))
+            cells = Cells(*read[:2], [], is_clean=read[2], is_marked=read[3])
+    if not cells:
+        chunk.check_encoding()
+        cells = _by_pyarrow(chunk, list(wanted))
     return cells and _with_nulls(chunk, cells, wanted, nulls)
 
 

@@ -84,7 +84,7 @@ class InferredDecoder(Decoder):
             self._check_new_columns(chunk, cells)
         rows, reasons = len(cells.lines), dict[int, str]()
         columns = [
-            self._values(cells.columns[field.name], field, chunk, reasons)
+            self._values(chunk, cells, field, reasons)
             if field.name in cells.columns
             else pa.nulls(rows, field.type)
             for field in self.schema
@@ -97,23 +97,22 @@ class InferredDecoder(Decoder):
             if is_named or profile(cells.columns[name]).filled:
                 raise SchemaMisfitError(f"{chunk.file} has the column {name!r}")
 
-    def _values(
-        self, cells: pa.StringArray, field: pa.Field, chunk: Chunk, reasons: dict[int, str]
-    ) -> pa.Array:
+    def _values(self, chunk: Chunk, cells: Cells, field: pa.Field, reasons: dict[int, str]) -> pa.Array:
+        column = cells.columns[field.name]
         if field.name in self.typed:
-            return self._declared(chunk, cells, field, reasons)
+            return self._declared(chunk, column, field, reasons)
         if pa.types.is_string(field.type):
-            return formulas.unescape(cells) if self.options.escape_formulas else cells
-        if cells.type == field.type:
-            return cells
+            return formulas.unescape(column) if self.options.escape_formulas and cells.is_marked else column
+        if column.type == field.type:
+            return column
         notation = chunk.layout.notation
-        numbers = notation.plain(cells)
-        if not self.final and (not keeps_type(numbers, field.type) or notation.doubtful(cells).true_count):
+        numbers = notation.plain(column)
+        if not self.final and (not keeps_type(numbers, field.type) or notation.doubtful(column).true_count):
             raise SchemaMisfitError(
                 f"the column {field.name!r} of {chunk.file} is not all {types.describe(field)}"
             )
         if pa.types.is_null(field.type):
-            return pa.nulls(len(cells))
+            return pa.nulls(len(column))
         try:
             return without_empties(numbers).cast(field.type)
         except pa.ArrowInvalid as error:

@@ -2,15 +2,16 @@
 
 from avpath.kernels import kernel
 from avpath.kernels.machine import (
-    BLOCK,
     Bytes,
-    equal_bits,
     load8,
     load32,
     load64,
     shift_right,
+    store8,
     trailing_zeros,
+    wide_equal_bits,
 )
+from refold.formats.csv.fast.cut_kernel import STRIDE
 from refold.formats.csv.fast.read_kernel import cell_at
 
 LOWER_CASE = 0x2020202020202020
@@ -20,11 +21,11 @@ _NOTE, _MARK, _DASHES, _BARS = (
 )
 _T, _O, _A, _Z = b"toaz"
 _DOUBLE_L, _L_SPACE = (int.from_bytes(pair, "little") for pair in (b"ll", b"l "))
-_DIGITS = ord("0") >> 4
+SIEVE_BYTES = 1 << 12
 
 
 def _letter(text: Bytes, at: int, lower: int) -> int:
-    return int(equal_bits(text, at, lower) | equal_bits(text, at, lower - _SPACE))
+    return int(wide_equal_bits(text, at, lower) | wide_equal_bits(text, at, lower - _SPACE))
 
 
 def _is_letter(text: Bytes, at: int) -> bool:
@@ -42,7 +43,7 @@ def _is_prose(text: Bytes, at: int) -> bool:
 def has_total(text: Bytes, marks: Bytes, rows: int, width: int, labels: int) -> bool:
     """Looks in the first `labels` columns."""
     size, row = load32(marks, 4 * rows * width), 0
-    for block in range(0, size, BLOCK):
+    for block in range(0, size, STRIDE):
         found = _letter(text, block + 1, _O) & _letter(text, block + 2, _T) & _letter(text, block + 3, _A)
         while found:
             at = block + trailing_zeros(found)
@@ -56,25 +57,23 @@ def has_total(text: Bytes, marks: Bytes, rows: int, width: int, labels: int) -> 
 
 
 @kernel
-def has_opener(text: Bytes, marks: Bytes, rows: int, width: int, quote: int, lead: int, keys: Bytes) -> bool:
+def has_opener(
+    text: Bytes, marks: Bytes, rows: int, width: int, quote: int, lead: int, keys: Bytes, sieve: Bytes
+) -> bool:
     """Whether a row starts as a note does, or has one of `keys` in the column `lead`.
 
-    Those are the first eight bytes of cells, with `LOWER_CASE` set.
+    Those are the first eight bytes of cells, with `LOWER_CASE` set. `sieve` is room, filled with zeros.
     """
-    sieve, digits_are_safe = 0, lead == 0
     for at in range(0, len(keys), 8):
-        sieve |= 1 << _slot(load64(keys, at))
-        digits_are_safe &= load8(keys, at) >> 4 != _DIGITS
+        store8(sieve, _slot(load64(keys, at)), 1)
     for row in range(rows):
         first = load64(text, load32(marks, 4 * row * width) + 1) & 0xFFFFFF
-        if digits_are_safe & (first >> 4 & 15 == _DIGITS) & (first != _BARS):
-            continue
         if (first & 0xFFFF == _NOTE) | (first == _MARK) | (first == _DASHES) | (first == _BARS):
             return True
-        start, end, _ = cell_at(text, marks, row * width + lead, quote)
-        within = shift_right(-1, 64 - 8 * max(min(end - start, 8), 1)) * (start < end)
-        key = load64(text, start) & within | LOWER_CASE
-        if sieve >> _slot(key) & 1:
+        start, end, _ = cell_at(text, marks, row * width + lead, quote, lead == width - 1)
+        half = 4 * min(end - start, 8)
+        key = load64(text, start) & ~(-1 << half << half) | LOWER_CASE
+        if load8(sieve, _slot(key)):
             for at in range(0, len(keys), 8):
                 if load64(keys, at) == key:
                     return True
@@ -82,4 +81,4 @@ def has_opener(text: Bytes, marks: Bytes, rows: int, width: int, quote: int, lea
 
 
 def _slot(key: int) -> int:
-    return (key ^ key >> 7 ^ key >> 14) & 63
+    return shift_right(key * 0x2545F4914F6CDD1D, 52)

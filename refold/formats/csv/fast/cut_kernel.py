@@ -9,33 +9,32 @@ from avpath.kernels.machine import (
     BLOCK,
     Bytes,
     count_ones,
-    equal_bits,
     leading_zeros,
     load8,
     load32,
     shift_right,
     store32,
     store64,
+    wide_equal_bits,
+    wide_least_bits,
 )
 from refold.formats.scanning.marks import put_marks
 
 FEED, RETURN = b"\n\r"
 NO_QUOTE = -1
-_STRIDE = 2 * BLOCK
+STRIDE = 2 * BLOCK
 
 
 def quote_code(quote: str) -> int:
     return ord(quote) if quote else NO_QUOTE
 
 
-def _bits(text: Bytes, at: int, size: int, byte: int) -> int:
-    """A bit for each `byte` in the stride `at`, up to `size`."""
-    found = equal_bits(text, at, byte) | equal_bits(text, at + BLOCK, byte) << BLOCK
-    return int(found & _within(at, size) & -int(byte != NO_QUOTE))
+def _quotes(text: Bytes, at: int, quote: int) -> int:
+    return int(wide_equal_bits(text, at, quote) & -int(quote != NO_QUOTE))
 
 
 def _within(at: int, size: int) -> int:
-    return shift_right(-1, max(at + _STRIDE - size, 0))
+    return shift_right(-1, max(at + STRIDE - size, 0))
 
 
 def _inside(quotes: int, before: int) -> int:
@@ -53,23 +52,23 @@ def _following(bits: int, before: int) -> int:
 @kernel
 def find_end(text: Bytes, size: int, delimiter: int, quote: int, lines: Bytes) -> int:
     """Where the last whole record ends, or -1 unless the text is plain. Stores how many lines lead there."""
-    inside = closers = returns = flaws = end = feeds_so_far = 0
+    inside = closers = returns = flaws = end = count = 0
     edges = -1
-    for at in range(0, size, _STRIDE):
-        quotes, feeds = _bits(text, at, size, quote), _bits(text, at, size, FEED)
-        last_edges, last_closers, last_returns = edges, closers, returns
-        returns = _bits(text, at, size, RETURN)
-        edges = quotes | feeds | returns | _bits(text, at, size, delimiter)
+    for at in range(0, size, STRIDE):
+        within, last_edges, last_closers, last_returns = _within(at, size), edges, closers, returns
+        quotes, feeds = _quotes(text, at, quote), wide_equal_bits(text, at, FEED) & within
+        returns = wide_equal_bits(text, at, RETURN)
+        edges = quotes | feeds | returns | wide_equal_bits(text, at, delimiter)
         inside = _inside(quotes, inside)
         closers = quotes & ~inside
-        flaws |= quotes & inside & ~_following(edges, last_edges)
-        flaws |= _following(closers, last_closers) & ~edges & _within(at, size)
-        flaws |= _following(returns, last_returns) & ~feeds & _within(at, size)
-        if feeds & ~inside:
-            unused = leading_zeros(feeds & ~inside)
-            end = at + _STRIDE - unused
-            store64(lines, 0, feeds_so_far + count_ones(feeds << unused))
-        feeds_so_far += count_ones(feeds)
+        flaws |= quotes & inside & ~_following(edges, last_edges) & within
+        flaws |= _following(closers, last_closers) & ~edges & within
+        flaws |= _following(returns, last_returns) & ~feeds & within
+        end = max(end, (at + STRIDE - leading_zeros(feeds & ~inside)) * (feeds & ~inside != 0))
+        count += count_ones(feeds)
+    for at in range(end, size, STRIDE):
+        count -= count_ones(wide_equal_bits(text, at, FEED) & _within(at, size))
+    store64(lines, 0, count)
     return -1 if flaws else end
 
 
@@ -77,17 +76,19 @@ def find_end(text: Bytes, size: int, delimiter: int, quote: int, lines: Bytes) -
 def mark_cells(text: Bytes, size: int, delimiter: int, quote: int, width: int, marks: Bytes) -> int:
     """Lists -1 and then the place after each cell, as 32-bit integers, and gives the number of rows.
 
-    That is 0 unless every row has `width` cells and holds a value.
+    That is 0 unless the text is UTF-8, and every row has `width` cells and holds a value.
     """
     store32(marks, 0, -1)
-    used, inside, rows = 4, 0, 0
-    for at in range(0, size, _STRIDE):
-        inside = _inside(_bits(text, at, size, quote), inside)
-        feeds = _bits(text, at, size, FEED) & ~inside
-        ends = feeds | _bits(text, at, size, delimiter) & ~inside
+    used, inside, rows, flaws = 4, 0, 0, 0
+    for at in range(0, size, STRIDE):
+        inside = _inside(_quotes(text, at, quote), inside)
+        outside = ~inside & _within(at, size)
+        feeds = wide_equal_bits(text, at, FEED) & outside
+        ends = feeds | wide_equal_bits(text, at, delimiter) & outside
         rows += count_ones(feeds)
         used = put_marks(marks, put_marks(marks, used, ends, at), ends >> BLOCK, at + BLOCK)
-    if used != 4 * (rows * width + 1):
+        flaws |= _not_utf8(text, at) & _within(at, size)
+    if flaws or _continuing(text, 0) & 1 or used != 4 * (rows * width + 1):
         return 0
     for row in range(rows):
         start, end = load32(marks, 4 * row * width) + 1, load32(marks, 4 * (row + 1) * width)
@@ -95,3 +96,24 @@ def mark_cells(text: Bytes, size: int, delimiter: int, quote: int, width: int, m
         if (load8(text, end) != FEED) | (filled <= 2 * (load8(text, start) == quote)):
             return 0
     return rows
+
+
+def _continuing(text: Bytes, at: int) -> int:
+    return int(wide_least_bits(text, at, 0x80) & ~wide_least_bits(text, at, 0xC0))
+
+
+def _not_utf8(text: Bytes, at: int) -> int:
+    """Bits for the bytes that start a wrong character, or end one and come before a continuing byte."""
+    first, second = _continuing(text, at + 1), _continuing(text, at + 2)
+    of_two, of_three = wide_least_bits(text, at, 0xC0), wide_least_bits(text, at, 0xE0)
+    flaws = first & ~wide_least_bits(text, at, 0x80) | of_two & ~(first & wide_least_bits(text, at, 0xC2))
+    flaws |= of_two & (second ^ of_three)
+    if of_three:
+        of_four = wide_least_bits(text, at, 0xF0)
+        flaws |= of_three & (_continuing(text, at + 3) ^ of_four) | of_four & _continuing(text, at + 4)
+        # Longer than need be, a surrogate, or past the last character.
+        from_90, from_a0 = wide_least_bits(text, at + 1, 0x90), wide_least_bits(text, at + 1, 0xA0)
+        flaws |= wide_equal_bits(text, at, 0xE0) & ~from_a0 | wide_equal_bits(text, at, 0xF0) & ~from_90
+        flaws |= wide_equal_bits(text, at, 0xED) & from_a0 | wide_equal_bits(text, at, 0xF4) & from_90
+        flaws |= wide_least_bits(text, at, 0xF5)
+    return int(flaws)
