@@ -26,7 +26,7 @@ from refold.pipeline.builder import FlowBuilder, Pathlike
 from refold.pipeline.document import Document
 from refold.pipeline.model import MAIN_FLOW
 from refold.planning.completeness import dead_ends, stream_mistakes
-from refold.planning.graph import Graph, SourceNode, TargetNode
+from refold.planning.graph import Graph, TargetNode
 from refold.planning.plan import Plan, make_plan
 from refold.plugins.source import SourceReader
 
@@ -217,7 +217,7 @@ class Pipeline(Definition):
 
 
 def _stream_samples(graph: Graph, count: int) -> Mapping[str, SourceReader[Any]]:
-    if not any(isinstance(node, SourceNode) and node.source.stream for node in graph.nodes.values()):
+    if not graph.is_live:
         return {}
     from refold.streams.reading import logged_samples
 

@@ -1,25 +1,10 @@
 import refold
-from refold.terminal.options import (
-    AsJson,
-    AsOf,
-    PipelinePath,
-    ProfileData,
-    ProfileName,
-    Settings,
-    run_options,
-)
-from refold.terminal.running import failure_as_json, run_and_report
+from refold.terminal.options import PipelinePath
+from refold.terminal.running import Run
+from refold.terminal.script import with_run_options
 
 
-def run(
-    pipeline: PipelinePath,
-    profile: ProfileName = None,
-    settings: Settings = None,
-    as_of: AsOf = None,
-    profile_data: ProfileData = False,
-    as_json: AsJson = False,
-) -> None:
+@with_run_options
+def run(pipeline: PipelinePath) -> Run:
     """Run a pipeline. It writes every output, or none."""
-    with failure_as_json(as_json):
-        options = run_options(profile, settings, as_of)
-        run_and_report(refold.load(pipeline).run, as_json, profile_data=profile_data, **options)
+    return refold.load(pipeline).run

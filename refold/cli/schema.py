@@ -140,13 +140,12 @@ def _scanned(source: AbstractContextManager[dict[str, Any]], profile: str | None
 def _output_schema(file: str, name: str, profile: str | None, parameters: dict[str, str]) -> "pa.Schema":
     """`name` is a flow's, or the end of a destination's path."""
     from refold.execution.job import without_mistakes
-    from refold.planning.graph import TargetNode
     from refold.planning.plan import make_plan
 
     pipeline = refold.load(file)
     with pipeline.placing_mistakes():
         plan = without_mistakes(make_plan(pipeline.graph(profile, parameters)).scanned())
-    nodes = [node for node in plan.graph.nodes.values() if isinstance(node, TargetNode)]
+    nodes = plan.graph.targets
     named = [node.id for node in nodes if name == node.flow] or [
         n.id for n in nodes if n.label.endswith(name)
     ]

@@ -35,11 +35,8 @@ def check_destinations(
             name = destination.location.canonical()
             problem = next(_conflicts(destination, name, input_names, earlier), None)
             for read in tables:  # what a plugin source reads: a file, or a folder with all that is in it
-                if (
-                    name == (own := read.canonical())
-                    or path_below(own, name)
-                    or _owns(destination, name, own)
-                ):
+                own = read.canonical()
+                if name == own or path_below(own, name) or _owns(destination, name, own):
                     problem = f"would overwrite the source {read}"
             earlier.append((destination, name))
             for table in (other for other in destinations if isinstance(other, Table)):
@@ -69,10 +66,10 @@ def check_stored(destination: Destination, others: Sequence[Destination], inputs
             *_, site = Site.all_for(destination)
             if destination.roll is None:
                 site.refuse_other_kind()
-            if site.single_file and destination.merge and (entry := site.location.stat()) and entry.size:
+            if site.single_file and destination.merge and (file := site.stored_file()):
                 from refold.files.output.drift import refuse_drift
 
-                refuse_drift(destination, [File(site.location, entry.size, entry.modified)], [])
+                refuse_drift(destination, [file], [])
             if not site.single_file and not site.is_committing():
                 neighbours = {
                     other.location.canonical() for other in others if isinstance(other, FileDestination)

@@ -96,7 +96,7 @@ class _MergingOutputs(SiblingOutputs):
         return None
 
 
-class _RootChanges(Changes):
+class _RootChanges(Changes, Verdict):
     """The winners are nested records, so the stored columns that rank them are nested again."""
 
     is_plain, order_column = False, None
@@ -123,7 +123,17 @@ class _RootChanges(Changes):
             return pa.RecordBatch.from_struct_array(records).append_column(_STORED, batch.to_struct_array())
 
         self.verdict = self.winners.against(map(nested, stored))
-        return _RootVerdict(self)
+        self.is_replaced = self.verdict.is_replaced
+        return self
+
+    def replaced(self) -> Iterator[pa.RecordBatch]:
+        return map(_as_stored, self.verdict.replaced())
+
+    def kept(self) -> Iterator[pa.RecordBatch]:
+        return map(_as_stored, self.verdict.kept())
+
+    def added(self) -> Iterator[pa.RecordBatch]:
+        return self.added_to(0)
 
     def added_to(self, index: int) -> Iterator[pa.RecordBatch]:
         """The new rows of that member. A stored child of an array that the records lack gets none."""
@@ -132,20 +142,6 @@ class _RootChanges(Changes):
             for rows, _ in islice(self.tables.split(batch), index, index + 1):
                 self._counts[index] += len(rows)
                 yield rows
-
-
-class _RootVerdict(Verdict):
-    def __init__(self, changes: _RootChanges) -> None:
-        self._changes, self.is_replaced = changes, changes.verdict.is_replaced
-
-    def replaced(self) -> Iterator[pa.RecordBatch]:
-        return map(_as_stored, self._changes.verdict.replaced())
-
-    def kept(self) -> Iterator[pa.RecordBatch]:
-        return map(_as_stored, self._changes.verdict.kept())
-
-    def added(self) -> Iterator[pa.RecordBatch]:
-        return self._changes.added_to(0)
 
 
 class _ChildChanges(Changes, Verdict):
@@ -187,7 +183,7 @@ class _ChildChanges(Changes, Verdict):
 
     def _replaced_keys(self) -> Iterator[Records]:
         columns = list(self._root.tables.root_keys.values())
-        for batch in map(_as_stored, self._root.verdict.replaced()):
+        for batch in self._root.replaced():
             yield Records(batch.select(columns), np.arange(len(batch)))
 
 

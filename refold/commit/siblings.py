@@ -14,7 +14,7 @@ from refold.files.output.destination import FileDestination
 from refold.files.output.site import Site
 from refold.files.sink import FileSink
 from refold.files.staging import Journal, is_part, is_staging
-from refold.formats.endings import format_of, input_format
+from refold.formats.endings import input_format
 from refold.plugins.endpoint import Context
 from refold.plugins.sink import Destination, Output, Share, Sink, Table
 from refold.storage.location import File, Location
@@ -106,12 +106,12 @@ class Siblings(Destination):
         if place.location.is_device:
             return None
         with suppress(RefoldError, OSError):  # a file that cannot be read is no table
-            model, written = input_format(format_of("part" + place.ending) or ""), self._sink.output
+            model, written = input_format(place.format_name), self._sink.output
             spelling = {
                 key: getattr(written, key)
                 for key in _SPELLING & model.model_fields.keys() & written.model_fields_set
             }
-            return model(**spelling).open(_files(place), None).infer(full=False).schema
+            return place.reader(_files(place), **spelling).infer(full=False).schema
         return None
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Self, cast
 
+from msgspec.structs import replace
+
 from refold.commit.conflicts import check_destinations, check_stored
 from refold.commit.retrying import has_committed, members_of
 from refold.commit.siblings import SiblingOutputs, Siblings
@@ -211,7 +213,7 @@ class Transaction:
         for site in sites:
             outputs = [] if is_lone else [address(other.staging, site.staging) for other in sites]
             with site.location.explaining("write"):
-                site.write_plan(run, journals[site].model_copy(update={"outputs": outputs, "key": self._key}))
+                site.write_plan(run, replace(journals[site], outputs=outputs, key=self._key))
         decided = decision(sites[0].staging, self._key or run)
         with sites[0].location.explaining("write"):
             if is_lone:

@@ -77,14 +77,10 @@ def _as_one(chunks: list[Decoded]) -> list[Decoded]:
     if len(chunks) < 2 or sum(each.batch.get_total_buffer_size() for each in chunks) > _MOST_JOINED_BYTES:
         return chunks
     placed = list(zip(accumulate((each.span for each in chunks), initial=0), chunks, strict=False))
-    positions = [
-        start + (np.arange(len(each.batch)) if each.positions is None else each.positions)
-        for start, each in placed
-    ]
     joined = Decoded(
         pa.concat_batches([each.batch for each in chunks]),
         sum(each.span for each in chunks),
-        np.concatenate(positions),
+        np.concatenate([start + each.places for start, each in placed]),
         [replace(bad, position=start + bad.position) for start, each in placed for bad in each.unreadable],
         chunks[0].unit,
         sum(each.size for each in chunks),

@@ -2,7 +2,7 @@
 
 from refold.errors import RunError
 from refold.execution.run import Run
-from refold.pipeline.model import Share
+from refold.pipeline.model import Percentage
 
 
 def check_count(run: Run) -> None:
@@ -17,7 +17,7 @@ def check_share(run: Run) -> None:
     if limit is None and (title := _total_loss(run)):
         raise _failure(run, f"{title}: every record was rejected", "to allow that, set `max_rejects: 100%`")
     # An explode can make more bad records than were read.
-    if isinstance(limit, Share) and min(rejected, read) * 100 > limit.percent * read:
+    if isinstance(limit, Percentage) and min(rejected, read) * 100 > limit.percent * read:
         share = f"{rejected:,} of {read:,} records were rejected"
         raise _failure(run, f"{share}, more than `max_rejects: {limit.percent}%` allows")
 

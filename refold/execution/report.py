@@ -87,6 +87,7 @@ def report_of(
         inputs=list(map(str, plan.inputs)),
         outputs=outputs,
         rejects=rejects,
+        completed=committed.completed,
         passed_over=dict(run.passed_over),
         steps=[
             NodeReport(node.id, node.title, **asdict(counts[node.id]))

@@ -163,8 +163,7 @@ class Stage:
             outcome.counts[self.head].records += decoded.screened
             outcome.counts[self.plan.consumers[self.head][0][0].id].filtered += decoded.screened
         outcome.passed_over.update(decoded.passed_over)
-        positions = np.arange(decoded.batch.num_rows) if decoded.positions is None else decoded.positions
-        return Records(decoded.batch, positions + first)
+        return Records(decoded.batch, decoded.places + first)
 
     def _decoded_as_one(self, load: Sequence[Undecoded], outcome: Outcome) -> Records | None:
         """None if any record is bad: only its own chunk can say where."""
@@ -188,7 +187,7 @@ class Stage:
         origins = np.arange(decoded.span) + np.repeat(
             firsts - offsets_of(np.array(joined.spans))[:-1], joined.spans
         )
-        return Records(decoded.batch, origins if decoded.positions is None else origins[decoded.positions])
+        return Records(decoded.batch, origins[decoded.places])
 
     def _decode(self, chunk: Any) -> Decoded:
         decoded = self._decoder(is_fast := self.is_fast())(chunk)
@@ -249,11 +248,13 @@ class _Passage(Struct, frozen=True):
         else:
             return
         self._enter(node, side, pieces[0])
-        self.outcome.rest += (partial(self._enter_later, node, side, piece) for piece in pieces[1:])
+        self.outcome.rest += (
+            partial(self._later, _Passage._enter, node, side, piece) for piece in pieces[1:]
+        )
 
-    def _enter_later(self, node: Node, side: int, records: Records) -> Outcome:
-        passage = _Passage(self.stage, self.steps, Outcome(), self.whereabouts)
-        passage._enter(node, side, records)
+    def _later(self, go_on: Callable[..., None], *arguments: Any) -> Outcome:
+        """Work that was put off, as a task with an outcome of its own."""
+        go_on(passage := _Passage(self.stage, self.steps, Outcome(), self.whereabouts), *arguments)
         return passage.outcome
 
     def _pass(self, node: Node, side: int, records: Records) -> None:
@@ -263,9 +264,10 @@ class _Passage(Struct, frozen=True):
             self.outcome.prepared[node.id, side] = make()
         elif step is not None:
             first, *others = self._apply(node, step, records)
-            self.make_and_leave(node, first)
-            later = partial(_Passage, self.stage, self.steps, whereabouts=self.whereabouts)
-            self.outcome.rest += (partial(_later, later, node, make) for make in others)
+            self._make_and_leave(node, first)
+            self.outcome.rest += (
+                partial(self._later, _Passage._make_and_leave, node, make) for make in others
+            )
         elif destination := self.work.plan.destinations.get(node.id):
             fast = self.stage.is_fast() or self.stage.is_fast(records.batch.nbytes)
             encoded, records = self._attempt(node, lambda batch: destination.prepare(batch, fast), records)
@@ -274,7 +276,7 @@ class _Passage(Struct, frozen=True):
         else:
             self.leave(node.id, records)
 
-    def make_and_leave(self, node: Node, make: Callable[[], Records]) -> None:
+    def _make_and_leave(self, node: Node, make: Callable[[], Records]) -> None:
         started = time.perf_counter()
         records = make()
         self.outcome.counts[node.id].seconds += time.perf_counter() - started
@@ -329,12 +331,6 @@ class _Passage(Struct, frozen=True):
         good = np.ones(records.batch.num_rows, bool)
         good[rows] = False
         return _only(records, good)
-
-
-def _later(passage_to: Callable[[Outcome], _Passage], node: Node, make: Callable[[], Records]) -> Outcome:
-    passage = passage_to(Outcome())
-    passage.make_and_leave(node, make)
-    return passage.outcome
 
 
 def _bounded_spans(rows: RepeatedRows) -> list[slice]:

@@ -1,13 +1,12 @@
 """Gives the records of any format the keys that the names of their folders hold."""
 
-import copy
 import datetime as dt
 from base64 import b64decode
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,14 +14,24 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from avpath import types
-from avpath.arrow.needs import EVERYTHING, Needs, prune
+from avpath.arrow.needs import Needs, prune
 from avpath.arrow.printing import scalar_text
 from refold.errors import RunError
 from refold.files import folder_keys
 from refold.files.folder_keys import NULL_VALUE, RECORDED, text_of, unescaped
 from refold.files.staging import is_part
 from refold.formats.endings import format_of
-from refold.plugins.format import Decoded, File, Inferred, InputFormat, Joined, Reader, Screen, Split
+from refold.plugins.format import (
+    Decoded,
+    File,
+    Inferred,
+    InputFormat,
+    Joined,
+    Reader,
+    Screen,
+    Split,
+    Wrapping,
+)
 
 _GUESSES = (pa.int64(), pa.date32(), pa.bool_(), pa.float64())
 
@@ -32,7 +41,7 @@ class KeyedChunk(Struct, frozen=True):
     chunk: Any
 
 
-class KeyedReader(Reader[KeyedChunk]):
+class KeyedReader(Wrapping[KeyedChunk], Reader[KeyedChunk]):
     """`keys` has the escaped values for each file. A key that the files hold too must agree with them."""
 
     def __init__(
@@ -50,7 +59,7 @@ class KeyedReader(Reader[KeyedChunk]):
         self._stored: dict[bool, Inferred] = {}  # what the files hold, by whether that is final
 
     @cached_property
-    def _reader(self) -> Reader[Any]:
+    def _reader(self) -> Reader[Any]:  # type: ignore[override]
         declared = self._declared
         if declared is not None and (named := set(self._names) & set(declared.names)):
             stored = self._options.open(self.files[:1], None).infer(full=False).schema.names
@@ -63,7 +72,9 @@ class KeyedReader(Reader[KeyedChunk]):
         stored = self._reader.infer(full)
         self._stored[stored.final] = stored
         if self._declared is None:
-            if not stored.schema.names and _holds_nothing(self._reader, stored):
+            if not stored.schema.names and not any(
+                len(part.batch) for part in self._reader.decoded(stored, True)
+            ):
                 return stored  # with the keys alone, the pipeline's other fields would be unknown
             return replace(stored, schema=self._with_keys(stored.schema))
         keys = {*self._names} - {*stored.schema.names}
@@ -76,21 +87,10 @@ class KeyedReader(Reader[KeyedChunk]):
         ]
         return replace(stored, schema=pa.schema(fields, stored.schema.metadata))
 
-    def with_records(self, names: Collection[str]) -> Reader[Any] | None:
-        return self._around(self._reader.with_records(names))
-
-    def with_types(self, declared: Sequence[Any]) -> Reader[Any] | None:
-        return self._around(self._reader.with_types(declared))
-
-    def _around(self, reader: Reader[Any] | None) -> Reader[Any] | None:
-        if reader is None:
-            return None
-        other = copy.copy(self)
-        other._stored, other._reader = {}, reader
+    def _around(self, reader: Any) -> Self:
+        other = super()._around(reader)
+        other._stored = {}
         return other
-
-    def number_marks(self) -> Sequence[tuple[str | None, str | None]]:
-        return self._reader.number_marks()
 
     def splits(self, file: File, size: int) -> list[Split]:
         return self._reader.splits(file, size)
@@ -182,13 +182,6 @@ class KeyedReader(Reader[KeyedChunk]):
     def _values(self, name: str) -> dict[Any, File]:
         """Each value of the key, with a file that has it."""
         return {self._keys[file].get(name): file for file in self.files}
-
-
-def _holds_nothing(reader: Reader[Any], inferred: Inferred) -> bool:
-    decode = reader.decoder(inferred, EVERYTHING, False)
-    return not any(
-        len(decode(chunk).batch) for file in reader.files for chunk in reader.chunks(Split(file), small=True)
-    )
 
 
 def _value(spelled: str | None, field: pa.Field, file: File) -> pa.Scalar:

@@ -13,7 +13,6 @@ from urllib.parse import parse_qs, quote, unquote_plus, urlsplit
 import pyarrow as pa
 from pydantic import AfterValidator, Field, model_validator
 
-from avpath.arrow.needs import EVERYTHING
 from avpath.arrow.wording import dotted
 from avpath.errors import PathError, Suggestion
 from refold.errors import RunError
@@ -150,8 +149,7 @@ class Walk:
         """How many it has, and their digest. The rest of a reply may differ each time."""
         reader, count, digest = self._format.open([page], None), 0, hashlib.sha256()
         if not isinstance(self._format, JsonInput):
-            decode = reader.decoder(reader.infer(full=True), EVERYTHING, False)
-            for decoded in map(decode, reader.chunks(Split(page))):
+            for decoded in reader.decoded(reader.infer(full=True)):
                 count += len(decoded.batch) + len(decoded.unreadable)
                 digest.update(pa.concat_batches([decoded.batch]).serialize())
             return count, digest.digest()

@@ -1,7 +1,7 @@
 """Files as a source: a connector finds and opens them, and a format reads their bytes."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,13 +9,13 @@ import pyarrow as pa
 from pydantic import Field
 
 from avpath.arrow.needs import Needs
-from refold.errors import PipelineError
+from refold.errors import mistakes_under
 from refold.files.changes import unchanged
 from refold.files.formats import format_name, format_of_files, format_options
 from refold.files.listing import find_files
 from refold.formats.endings import compression_of, format_named, format_of, input_format
 from refold.plugins.endpoint import Context
-from refold.plugins.format import Decoded, Inferred, InputFormat, Joined, Reader, Screen, Split
+from refold.plugins.format import Decoded, Inferred, InputFormat, Reader, Screen, Split, Wrapping
 from refold.plugins.source import Input, Source, SourceReader, SourceSplit
 from refold.storage.location import File, Location
 from refold.storage.urls import locate
@@ -63,8 +63,9 @@ class Files(Source):
         return KeyedReader(self._options(name), files, kept, declared)
 
 
-class FilesReader(SourceReader[Any]):
+class FilesReader(Wrapping[Any], SourceReader[Any]):
     inputs: Sequence[File]
+    _reader: Reader[Any]
 
     def __init__(self, files: Sequence[File], reader: Reader[Any], expansion: int = 1) -> None:
         self.inputs = files
@@ -95,25 +96,8 @@ class FilesReader(SourceReader[Any]):
     def infer(self, full: bool) -> Inferred:
         return self._reader.infer(full)
 
-    def decoded_size(self, chunk: Any) -> int:
-        return self._reader.decoded_size(chunk)
-
-    def joined(self, chunks: Sequence[Any]) -> Joined | None:
-        return self._reader.joined(chunks)
-
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Any], Decoded]:
         return self._reader.decoder(inferred, needs, fast)
-
-    def with_records(self, names: Collection[str]) -> "FilesReader | None":
-        reader = self._reader.with_records(names)
-        return reader and FilesReader(self.inputs, reader, self._expansion)
-
-    def with_types(self, declared: Sequence[Any]) -> "FilesReader | None":
-        reader = self._reader.with_types(declared)
-        return reader and FilesReader(self.inputs, reader, self._expansion)
-
-    def number_marks(self) -> Sequence[tuple[str | None, str | None]]:
-        return self._reader.number_marks()
 
 
 def files_among(inputs: Iterable[Input]) -> list[File]:
@@ -121,7 +105,5 @@ def files_among(inputs: Iterable[Input]) -> list[File]:
 
 
 def located(path: str, context: Context, *at: str | int) -> Location:
-    try:
+    with mistakes_under(*at):
         return locate(path, context.folder, context.connections)
-    except PipelineError as error:
-        raise PipelineError(found.under(*at) for found in error.mistakes) from None

@@ -3,13 +3,12 @@
 import hashlib
 import os
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+import msgspec
 
 from refold.errors import RunError
 from refold.formats.endings import format_of
-from refold.plugins.component import Component
 from refold.storage.location import Location
 
 STAGING = ".refold-staging"
@@ -21,6 +20,7 @@ _FOREIGN_PART = re.compile(
     r"(\.(c\d{3}|avro|csv|tsv|jsonl?|ndjson|parquet|orc|gz|bz2|zstd?|snappy|lz4|deflate))*"
 )
 _BOOKKEEPING = re.compile(r"\..+\.crc|_SUCCESS|_(common_)?metadata|_(started|committed)_\w+")
+_Key = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]+\Z")]
 _PARTITION = re.compile(r"[^=/.][^=/]*=[^/]*")
 
 
@@ -76,15 +76,15 @@ class TornJournalError(RunError):
     """The file is not JSON, as when a kill cut it short."""
 
 
-class Journal(Component):
+class Journal(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What a commit does to one output."""
 
     version: Literal[1, 2]
     replace: bool  # whether a file may be replaced; in version 1, a folder's other parts then go too
     files: list[str]  # where the run's staged files go, in their order
-    dropped: list[str] = Field(default=[])  # the other files that go
-    outputs: list[str] = Field(default=[])  # the staging folders of the whole commit; the first decides it
-    key: str | None = Field(default=None, pattern="^[0-9a-f]+$")  # the same for a run and its retry
+    dropped: list[str] = []  # the other files that go
+    outputs: list[str] = []  # the staging folders of the whole commit; the first decides it
+    key: _Key | None = None  # the same for a run and its retry
 
     @property
     def is_of_stream(self) -> bool:
@@ -93,9 +93,9 @@ class Journal(Component):
     @classmethod
     def read(cls, location: Location) -> "Journal":
         try:
-            return cls.model_validate_json(location.read_bytes())
-        except ValidationError as error:
-            kind = TornJournalError if error.errors()[0]["type"] == "json_invalid" else RunError
+            return msgspec.json.decode(location.read_bytes(), type=cls)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            kind = RunError if isinstance(error, msgspec.ValidationError) else TornJournalError
             raise unusable_journal(location, "it is damaged, or from a newer refold", kind) from None
 
 

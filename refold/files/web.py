@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count, islice, takewhile
 from typing import Any, overload
 
@@ -134,9 +134,9 @@ class PagedReader(FilesReader):
         self._declared = declared
         self._is_sampled = False
 
-    def _around(self, pages: Sequence[File], reader: Reader[Any]) -> "PagedReader":
+    def _around(self, reader: Reader[Any], pages: Sequence[File] | None = None) -> "PagedReader":
         reader = copy.copy(reader)
-        reader.files = pages
+        reader.files = pages = self.inputs if pages is None else pages
         return PagedReader(pages, reader, self._declared)
 
     def infer(self, full: bool) -> Inferred:
@@ -161,15 +161,7 @@ class PagedReader(FilesReader):
     def since(self, route: Route, value: pa.Scalar) -> "PagedReader":
         text = scalar_text(pa.repeat(value, 1), pa.field("", value.type))[0].as_py()
         pages = self.inputs.since(text) if isinstance(self.inputs, Pages) else None
-        return self if pages is None else self._around(pages, self._reader)
-
-    def with_records(self, names: Collection[str]) -> "PagedReader | None":
-        reader = self._reader.with_records(names)
-        return reader and self._around(self.inputs, reader)
-
-    def with_types(self, declared: Sequence[Any]) -> "PagedReader | None":
-        reader = self._reader.with_types(declared)
-        return reader and self._around(self.inputs, reader)
+        return self if pages is None else self._around(self._reader, pages)
 
 
 class _Sent(Split, frozen=True):

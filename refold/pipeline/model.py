@@ -30,11 +30,11 @@ def _stream_name(name: str) -> str:
     return name
 
 
-class Share(Struct, frozen=True):
+class Percentage(Struct, frozen=True):
     percent: Decimal
 
 
-def reject_limit(given: object) -> int | Share:
+def reject_limit(given: object) -> int | Percentage:
     """Raises `ValueError` unless it is a count, a percentage or a fraction."""
     text = str(given).replace(" ", "")
     if re.fullmatch(r"[0-9]{1,18}", text):
@@ -42,7 +42,7 @@ def reject_limit(given: object) -> int | Share:
     if re.fullmatch(r"[0-9]*\.?[0-9]+%?", text):
         percent = Decimal(text[:-1]) if text.endswith("%") else Decimal(text).scaleb(2)
         if percent <= 100:
-            return Share(percent)
+            return Percentage(percent)
     raise ValueError(f"{given!r} is neither a count, such as 100, nor a share, such as 5%")
 
 

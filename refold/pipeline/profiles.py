@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pydantic import ConfigDict, Field, PositiveInt
 
 from avpath.errors import did_you_mean
-from refold.errors import PipelineError, mistake
+from refold.errors import PipelineError, mistake, mistakes_under
 from refold.pipeline.model import Settings
 from refold.pipeline.validation import Mistakes
 from refold.plugins import registry
@@ -103,10 +103,8 @@ def _profiles(declared: Mapping[str, Any], only: str | None, why_missing: str) -
 def profile_of(name: str, settings: ProfileSettings) -> Profile:
     if not isinstance(settings.engine, str):
         raise mistake("expected the engine's name", "engine", hint="its settings stand beside `engine`")
-    try:
+    with mistakes_under("engine"):
         model = registry.load("engines", settings.engine)
-    except PipelineError as error:
-        raise PipelineError(found.under("engine") for found in error.mistakes) from None
     engine = validate(model, settings.model_extra)
     return Profile(
         name, settings.engine, engine, settings.parameters, settings.connections, settings.description

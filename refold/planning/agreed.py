@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
+from typing import Annotated
 
 import pyarrow as pa
-from pydantic import ConfigDict, field_serializer
+from pydantic import InstanceOf, PlainSerializer
 
 from avpath import types
 from avpath.arrow.columns import record_batch
@@ -19,20 +20,21 @@ from refold.plugins.binding import Binding
 from refold.plugins.processor import Processor, RowStep
 
 
-class Agreed(Processor):
-    model_config = ConfigDict(arbitrary_types_allowed=True)
+def _names(declared: pa.Schema) -> list[str]:
+    """Planning looks among a step's settings for the fields that it names."""
+    return [field.name for _, field in types.walk(types.root_field(declared))]
 
-    declared: pa.Schema
+
+Declared = Annotated[InstanceOf[pa.Schema], PlainSerializer(_names)]
+
+
+class Agreed(Processor):
+    declared: Declared
     fills_nulls: bool = False  # whether a field that may be null needs no default to be left out
 
     def __eq__(self, other: object) -> bool:
         """Arrow's own equality passes over symbols and defaults."""
         return super().__eq__(other) and self.declared.equals(vars(other)["declared"], check_metadata=True)
-
-    @field_serializer("declared")
-    def _names(self, declared: pa.Schema) -> list[str]:
-        """Planning looks among a step's settings for the fields that it names."""
-        return [field.name for _, field in types.walk(types.root_field(declared))]
 
     def bind(self, schema: pa.Schema, binding: Binding) -> RowStep:
         declared = unrolled(self.declared, [schema])

@@ -62,7 +62,7 @@ class _Assembly:
                 self._limit_rejects(file)
         if file.flows and (stray := sorted(file.model_fields_set & {"source", "steps", "to"})):
             key = "from" if stray[0] == "source" else stray[0]
-            raise PipelineError([Mistake(f"with `flows`, `{key}` belongs inside a flow", (key,), text=key)])
+            raise mistake(f"with `flows`, `{key}` belongs inside a flow", key, text=key)
         for name, settings in file.flows.items():
             self.flows[name] = (self.mistakes.validate_known(Flow, settings, "flows", name), ("flows", name))
         self.flows = self.flows or {MAIN_FLOW: (file, ())}
@@ -157,7 +157,7 @@ class _Assembly:
             source = validate(SourceKeys, parameters.fill(settings, keep=parameters.per_file))
         if source.flow is not None:
             if stray := sorted(settings.keys() - {"flow"}):
-                raise PipelineError([Mistake("a flow is read as it is", (stray[0],), text=stray[0])])
+                raise mistake("a flow is read as it is", stray[0], text=stray[0])
             return Node(
                 place.id, place.flow, f"flow {source.flow}", place.at, [self._end_of(source.flow, "flow")]
             )
@@ -170,8 +170,7 @@ class _Assembly:
 
     def _end_of(self, flow: str, *at: str) -> str:
         if flow not in self.flows:
-            hint = did_you_mean(flow, self.flows)
-            raise PipelineError([Mistake(f"unknown flow {flow!r}", at, hint, flow)])
+            raise mistake(f"unknown flow {flow!r}", *at, hint=did_you_mean(flow, self.flows), text=flow)
         return self.graph.ends[flow]
 
     def _step(self, place: BrokenNode, settings: Any, scope: StepScope) -> StepNode:
@@ -249,5 +248,5 @@ def _kind_of_step(settings: Any) -> str:
         raise mistake("this step has no processor", hint="`refold plugins` lists them")
     if len(kinds) > 1:
         hint = f"indent it further if it belongs to `{kinds[0]}`, or start a new step with `- `"
-        raise PipelineError([Mistake("a step has one processor", (kinds[1],), hint, kinds[1])])
+        raise mistake("a step has one processor", kinds[1], hint=hint, text=kinds[1])
     return kinds[0]

@@ -38,7 +38,7 @@ def context_values(graph: Graph, heads: list[Node], used: dict[str, set[str]]) -
     values = run_values(graph)
     for name, kind in _PER_RECORD.items():
         values[name] = PerRecord(pa.field("", kind, False), partial(_column, name), partial(use, name))
-    if any(isinstance(node, SourceNode) and node.source.stream for node in graph.nodes.values()):
+    if graph.is_live:
         values["as_of"] = PerRecord(pa.field("", pa.date32()), partial(_column, "as_of"), _refuse_as_of)
     return values
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from avpath.errors import did_you_mean
 from refold.errors import Keys, Mistake, mistake
 from refold.pipeline.includes import StepScope
-from refold.pipeline.model import MAIN_FLOW, Share, SourceKeys, Target
+from refold.pipeline.model import MAIN_FLOW, Percentage, SourceKeys, Target
 from refold.pipeline.parameters import Parameters
 from refold.pipeline.profiles import Profile
 from refold.plugins.processor import Processor
@@ -70,7 +70,7 @@ class Graph(Struct):
     profile: Profile
     parameters: Parameters = field(default_factory=Parameters)
     rejects: str | None = None
-    max_rejects: int | Share | None = None
+    max_rejects: int | Percentage | None = None
     nodes: dict[str, Node] = {}  # every node comes after its inputs
     ends: dict[str, str] = {}  # the last node of each flow, before its destinations
     mistakes: list[Mistake] = []
@@ -93,10 +93,20 @@ class Graph(Struct):
                 found[input_id].append((node, side))
         return found
 
+    @property
+    def sources(self) -> list[SourceNode]:
+        return [node for node in self.nodes.values() if isinstance(node, SourceNode)]
+
+    @property
+    def targets(self) -> list[TargetNode]:
+        return [node for node in self.nodes.values() if isinstance(node, TargetNode)]
+
+    @property
+    def is_live(self) -> bool:
+        return any(node.source.stream for node in self.sources)
+
     def incremental_sources(self) -> list[SourceNode]:
-        return [
-            node for node in self.nodes.values() if isinstance(node, SourceNode) and node.source.incremental
-        ]
+        return [node for node in self.sources if node.source.incremental]
 
     def upstream(self, node_ids: Iterable[str]) -> dict[str, Node]:
         """Those nodes and all that they read, in order."""

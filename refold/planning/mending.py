@@ -1,11 +1,10 @@
 """Some mistakes come only of what today's data happens to show. The pipeline then settles the schema."""
 
-from avpath import types
 from refold.planning.blame import settings_of, sources_of
 from refold.planning.envelopes import with_envelope_hints
 from refold.planning.no_records import with_named_fields
 from refold.planning.plan import Plan
-from refold.planning.sources import OpenSource
+from refold.planning.sources import OpenSource, names_above_objects
 
 
 def mended(plan: Plan) -> Plan:
@@ -25,7 +24,7 @@ def _with_records(plan: Plan, spared: set[str]) -> Plan | None:
         settings = settings_of(found, plan.graph)
         for source_id in sources_of(found, plan.graph, plan.sources):
             source = plan.sources[source_id]
-            names = {name for name in _names_above_objects(source) if name in settings}
+            names = {name for name in names_above_objects(source.inferred.schema) if name in settings}
             if (
                 names
                 and (other := _sparing(source, names | spared)).inferred.schema != source.inferred.schema
@@ -45,11 +44,6 @@ def _spread(plan: Plan, spared: set[str]) -> Plan | None:
     return Plan(plan.graph, {name: _sparing(source, set(spared)) for name, source in plan.sources.items()})
 
 
-def _names_above_objects(source: OpenSource) -> set[str]:
-    fields = types.walk(types.root_field(source.inferred.schema))
-    return {name for route, field in fields if types.is_object(field) for name in route} - {"*"}
-
-
 def _sparing(source: OpenSource, names: set[str]) -> OpenSource:
-    reader = source.reader.with_records(names) if _names_above_objects(source) else None
+    reader = source.reader.with_records(names) if names_above_objects(source.inferred.schema) else None
     return OpenSource(reader, reader.infer(full=True)) if reader else source

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from avpath.arrow import holdings
-from refold.errors import Mistake, PipelineError, mistake
+from refold.errors import mistake
 from refold.planning.graph import Graph
 from refold.plugins.processor import Workspace
 from refold.plugins.sink import Destination, MergeKeys, Sink
@@ -19,7 +19,7 @@ def check_merge_keys(sink: Sink) -> None:
         raise mistake("a merge needs a `key`", "mode", hint="say what tells records apart, as in `key: .id`")
     if sink.mode != "merge" and (stray := [name for name in MergeKeys.model_fields if getattr(sink, name)]):
         hint = "add `mode: merge`, or leave it out"
-        raise PipelineError([Mistake(f"`{stray[0]}` goes with `mode: merge`", (stray[0],), hint, stray[0])])
+        raise mistake(f"`{stray[0]}` goes with `mode: merge`", stray[0], hint=hint, text=stray[0])
 
 
 def merging(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import ConfigDict, Field, field_serializer
+from pydantic import Field
 
 import avpath
 from avpath import types
@@ -14,10 +14,10 @@ from avpath.arrow.avro_schema import BARE, BARE_FIELD
 from avpath.arrow.columns import blaming, record_batch, refuse, scatter, struct_of, to_batch, to_mask
 from avpath.arrow.printing import scalar_text
 from avpath.errors import did_you_mean
-from refold.errors import PipelineError, mistake
+from refold.errors import PipelineError, mistake, mistakes_under
 from refold.pipeline.model import Key
 from refold.pipeline.validation import Mistakes
-from refold.planning.agreed import Agreed
+from refold.planning.agreed import Agreed, Declared
 from refold.plugins.binding import Binding, ExpressionText
 from refold.plugins.component import Component
 from refold.plugins.processor import Processor, RowStep
@@ -87,19 +87,13 @@ def key_records(keys: pa.Array, schema: pa.Schema) -> pa.RecordBatch:
 class AsMessages(Processor):
     """Gives `KEY` and `HEADERS`, where there are any, and `VALUE`, which is null for a tombstone."""
 
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
     options: StreamTarget
-    declared: pa.Schema | None
-    declared_key: pa.Schema | None
+    declared: Declared | None
+    declared_key: Declared | None
 
     def __eq__(self, other: object) -> bool:
         """No two destinations share one."""
         return self is other
-
-    @field_serializer("declared", "declared_key")
-    def _names(self, declared: pa.Schema | None) -> list[str]:
-        return [field.name for _, field in types.walk(types.root_field(declared))] if declared else []
 
     def bind(self, schema: pa.Schema, binding: Binding) -> RowStep:
         given, mistakes = self._given(schema), Mistakes()
@@ -241,10 +235,8 @@ def _agreed_key(column: Computed, declared: pa.Schema, binding: Binding) -> Comp
         hint = "give one expression" if is_record else "write the key as `name: expression` lines"
         raise mistake(f"the key is {types.describe(field)}, unlike its schema", KEY, hint=hint)
     own = types.root_schema(field) if is_record else pa.schema([field.with_name(declared.names[0])])
-    try:
+    with mistakes_under("key_schema"):
         step: Any = Agreed(declared=declared, fills_nulls=False).bind(own, binding)
-    except PipelineError as error:
-        raise PipelineError(found.under("key_schema") for found in error.mistakes) from None
 
     def conformed(keys: pa.Array) -> pa.Array:
         records = to_batch(keys, own) if is_record else record_batch(own, [keys], len(keys))

@@ -16,10 +16,11 @@ from avpath.arrow.needs import EVERYTHING, Needs
 from avpath.arrow.printing import json_text
 from avpath.arrow.wording import dotted, shortened
 from avpath.errors import BadValuesError
-from refold.errors import PipelineError, mistake
+from refold.errors import mistake, mistakes_under
 from refold.pipeline.model import Key, Target
 from refold.planning.context import run_values
 from refold.planning.graph import Graph
+from refold.planning.sources import names_above_objects
 from refold.plugins.binding import Binding
 from refold.plugins.processor import Processor, Records, RowStep, Spool, WholeStep, Workspace
 from refold.plugins.sink import Sink
@@ -89,20 +90,14 @@ class RefuseRepeats(Processor):
                 raise BadValuesError(rows_where(repeated).tolist(), reasons)
             return records(batch)
 
-        return RowStep(own, apply, can_reject=True, spreads=_objects_in(own), shown=records)
+        return RowStep(own, apply, can_reject=True, spreads=names_above_objects(own), shown=records)
 
 
 class SpreadObjects(Processor):
     """All that a merge needs, as it leaves one record for each key by itself."""
 
     def bind(self, schema: pa.Schema, binding: Binding) -> RowStep:
-        return RowStep(schema, lambda batch: batch, as_needed, spreads=_objects_in(schema))
-
-
-def _objects_in(schema: pa.Schema) -> frozenset[str]:
-    """The JSON objects that are held as maps. Their keys are columns, like those of any other."""
-    fields = types.walk(types.root_field(schema))
-    return frozenset(name for route, field in fields if types.is_object(field) for name in route) - {"*"}
+        return RowStep(schema, lambda batch: batch, as_needed, spreads=names_above_objects(schema))
 
 
 def key_steps(key: Key, mode: str | None) -> list[Processor]:
@@ -110,12 +105,10 @@ def key_steps(key: Key, mode: str | None) -> list[Processor]:
 
 
 def tables_of(key: Key, schema: pa.Schema, marked: pa.Schema, graph: Graph) -> FlatTables:
-    try:
+    with mistakes_under("normalize"):
         return FlatTables(
             schema, _keys(key, marked, Binding({**run_values(graph), **graph.parameters.values}))
         )
-    except PipelineError as error:
-        raise PipelineError(found.under("normalize") for found in error.mistakes) from None
 
 
 def check_sink(sink: Sink, target: Target, is_live: bool) -> None:

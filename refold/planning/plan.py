@@ -200,14 +200,13 @@ def make_plan(
     """Opens the sources, other than those `replaced`, and binds to the schemas that samples give."""
     sources: dict[str, OpenSource] = {}
     mistakes, failures = Mistakes(graph.mistakes), []
-    for node in graph.nodes.values():
-        if isinstance(node, SourceNode):
-            try:
-                with mistakes.under(*node.at):
-                    reader = (replaced or {}).get(node.id) or open_reader(node.source, graph, as_of)
-                    sources[node.id] = OpenSource.sampled(reader)
-            except RunError as error:
-                failures.append(error)
+    for node in graph.sources:
+        try:
+            with mistakes.under(*node.at):
+                reader = (replaced or {}).get(node.id) or open_reader(node.source, graph, as_of)
+                sources[node.id] = OpenSource.sampled(reader)
+        except RunError as error:
+            failures.append(error)
     plan = Plan(with_exit_steps(replace(graph, as_of=as_of or graph.as_of), mistakes), sources)
     if failures and not plan.mistakes:
         raise failures[0]

@@ -11,7 +11,7 @@ from avpath.arrow.needs import EVERYTHING, NOTHING, Needs
 from avpath.arrow.room import NoRoomError, bounded
 from avpath.errors import BadValuesError, PathError
 from refold.errors import RunError
-from refold.planning.graph import Node, RoutedNode, TargetNode
+from refold.planning.graph import Node, RoutedNode
 from refold.planning.plan import Plan
 from refold.plugins.format import Screen
 from refold.plugins.processor import Rows, RowStep, WholeStep
@@ -20,7 +20,7 @@ from refold.plugins.processor import Rows, RowStep, WholeStep
 def narrowed(plan: Plan, taps: Collection[str] = ()) -> Plan:
     """The plan bound to only the fields that its destinations, and the nodes in `taps`, depend on."""
     nodes = plan.graph.nodes
-    kept = [*taps, *(node.id for node in nodes.values() if isinstance(node, TargetNode))]
+    kept = [*taps, *(node.id for node in plan.graph.targets)]
     needs = {**dict.fromkeys(nodes, NOTHING), **dict.fromkeys(kept, EVERYTHING)}
     for node in reversed(nodes.values()):
         for input_id, wanted in _needs_of_inputs(plan, node, needs[node.id]):

@@ -10,9 +10,9 @@ import pyarrow as pa
 from msgspec import Struct
 
 from avpath.arrow.needs import EVERYTHING
-from avpath.types import is_union, root_field
+from avpath.types import is_object, is_union, root_field, walk
 from refold.base.pins import pinned
-from refold.errors import PipelineError, mistake
+from refold.errors import PipelineError, mistake, mistakes_under
 from refold.files.formats import format_options
 from refold.files.listing import find_files
 from refold.files.source import Files, located
@@ -20,7 +20,7 @@ from refold.formats.memory import MemoryReader
 from refold.pipeline.model import SourceKeys, Target
 from refold.pipeline.scalars import Plain, typed
 from refold.planning.endpoints import context_of, plugin_for, plugin_name
-from refold.planning.graph import Graph, SourceNode, StepNode
+from refold.planning.graph import Graph, StepNode
 from refold.planning.origins import without_origins
 from refold.plugins.format import Inferred
 from refold.plugins.source import Source, SourceReader
@@ -93,9 +93,7 @@ def source_of(keys: SourceKeys, graph: Graph) -> Source:
 
 def _added_next(source: SourceKeys, graph: Graph) -> set[str]:
     """The fields that an `add` right after the source makes, as in `day: $day` for the folders `day=...`."""
-    heads = {
-        node.id for node in graph.nodes.values() if isinstance(node, SourceNode) and node.source == source
-    }
+    heads = {node.id for node in graph.sources if node.source == source}
     return {
         name.removeprefix(".")
         for node in graph.nodes.values()
@@ -139,10 +137,8 @@ def _named_schema(given: Any, graph: Graph, key: str) -> pa.Schema | None:
         raise mistake("expected the path of an .avsc file, `name: type` pairs, or registry://SUBJECT", key)
     from refold.schemas.declared import declared_schema
 
-    try:
+    with mistakes_under(key):
         return declared_schema(given)
-    except PipelineError as error:
-        raise PipelineError(found.under(key) for found in error.mistakes) from None
 
 
 def _avro_schema(name: str, graph: Graph, key: str) -> pa.Schema:
@@ -182,10 +178,8 @@ def _registered(url: str, graph: Graph, key: str) -> bytes:
     if registry is None:
         hint = f"give it a connection such as `{CONNECTION}: {{url: ...}}`, or choose another with --profile"
         raise mistake(f"{profile} has no schema registry", key, hint=hint)
-    try:
+    with mistakes_under(key):
         return registry.named(url).text
-    except PipelineError as error:
-        raise PipelineError(found.under(key) for found in error.mistakes) from None
 
 
 def stream_schema(source: SourceKeys, declared: pa.Schema, graph: Graph) -> pa.Schema:
@@ -250,8 +244,14 @@ def with_text_declared(schema: pa.Schema, source: SourceKeys) -> pa.Schema:
 
 def plugin_places(graph: Graph) -> Iterator[Location]:
     """The files and folders that plugin sources read, which their inputs do not list."""
-    for node in graph.nodes.values():
-        if isinstance(node, SourceNode) and node.source.path:
+    for node in graph.sources:
+        if node.source.path:
             with suppress(PipelineError):  # such as the URL of a database
                 if not isinstance(source := source_of(node.source, graph), Files):
                     yield from (locate_in(graph, path) for path in source.reaches())
+
+
+def names_above_objects(schema: pa.Schema) -> frozenset[str]:
+    """The fields that lead to JSON objects which are held as maps."""
+    fields = walk(root_field(schema))
+    return frozenset(name for route, field in fields if is_object(field) for name in route) - {"*"}

@@ -132,5 +132,4 @@ def _place_among(place_of: Callable[[int], str], rows: Indexes, index: int) -> s
 
 
 def _place(file: Input, start: int, decoded: Decoded, row: int) -> str:
-    position = row if decoded.positions is None else decoded.positions[row]
-    return f"{file}, {decoded.unit} {start + position + 1}"
+    return f"{file}, {decoded.unit} {start + decoded.places[row] + 1}"

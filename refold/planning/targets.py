@@ -16,7 +16,7 @@ from refold.files.sink import FileSink
 from refold.pipeline.model import Target
 from refold.pipeline.validation import Mistakes
 from refold.planning.endpoints import context_of, plugin_for
-from refold.planning.graph import Graph, Node, SourceNode, StepNode, TargetNode
+from refold.planning.graph import Graph, Node, StepNode, TargetNode
 from refold.planning.merges import check_merge_keys, merging
 from refold.planning.sources import declared_schema_of, is_registered, key_schema_of, locate_in
 from refold.plugins.processor import Processor
@@ -54,7 +54,7 @@ def exit_steps(target: Target, graph: Graph) -> Iterator[tuple[str, Processor]]:
         from refold.planning.agreed import Agreed
 
         yield "schema", Agreed(declared=declared, fills_nulls=target.stream is not None)
-    if target.normalize and not _is_live(graph):
+    if target.normalize and not graph.is_live:
         from refold.planning.normalizing import key_steps
 
         yield from (("normalize", step) for step in key_steps(target.normalize, target.options.get("mode")))
@@ -85,7 +85,7 @@ def with_exit_steps(graph: Graph, mistakes: Mistakes) -> Graph:
 
 
 def sink_of(target: Target, graph: Graph) -> Sink:
-    if is_live := _is_live(graph):
+    if is_live := graph.is_live:
         target = target.model_copy(update={"mode": "append"} | target.options)
     path = target.path or ""
     sink: Sink = plugin_for("sinks", target, path, graph) or FileSink.of(
@@ -93,7 +93,7 @@ def sink_of(target: Target, graph: Graph) -> Sink:
     )
     if sink.mode is not None and sink.mode not in sink.modes:
         hint = f"it takes {', '.join(sink.modes)}"
-        raise PipelineError([Mistake(f"this destination has no mode {sink.mode!r}", ("mode",), hint)])
+        raise mistake(f"this destination has no mode {sink.mode!r}", "mode", hint=hint)
     check_merge_keys(sink)
     if target.normalize:
         from refold.planning.normalizing import check_sink
@@ -125,10 +125,6 @@ def bind_target(
     context, mode = context_of(graph), target.options.get("mode")
     destination = Siblings(sink, context, tables, mode) if tables else sink.bind(context, schema)
     return merging(destination, sink, marked or schema, graph, answer) if sink.key else destination
-
-
-def _is_live(graph: Graph) -> bool:
-    return any(isinstance(node, SourceNode) and node.source.stream for node in graph.nodes.values())
 
 
 def _type_mistakes(sink: Sink, schema: pa.Schema) -> Iterator[Mistake]:

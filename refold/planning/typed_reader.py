@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -12,22 +12,24 @@ from avpath.arrow.columns import record_batch, without_bad_rows
 from avpath.arrow.needs import EVERYTHING, Needs, Route, prune
 from refold.formats.exact import exact_converter
 from refold.formats.memory import json_lines
-from refold.plugins.format import Decoded, Inferred, Joined, Unreadable
+from refold.plugins.format import Decoded, Inferred, Wrapping
 from refold.plugins.source import SourceReader, SourceSplit
 from refold.schemas.conforming import conformer, lost_field
 from refold.schemas.partial import Typed, with_types
 
 
-class TypedReader(SourceReader[Any]):
+class TypedReader(Wrapping[Any], SourceReader[Any]):
     """The declared fields are always checked. With `keeps_rejects` all is read, to keep bad records whole."""
+
+    _reader: SourceReader[Any]
 
     def __init__(self, reader: SourceReader[Any], declared: Sequence[Typed], keeps_rejects: bool) -> None:
         self._reader, self._declared, self._keeps_rejects = reader, declared, keeps_rejects
         self._stored: dict[bool, Inferred] = {}  # what the source holds, by whether that is final
         self.inputs = reader.inputs
 
-    def _around(self, reader: SourceReader[Any]) -> "TypedReader":
-        other = TypedReader(reader, self._declared, self._keeps_rejects)
+    def _around(self, reader: SourceReader[Any]) -> Self:
+        other = super()._around(reader)
         other._stored = dict(self._stored)
         return other
 
@@ -71,16 +73,9 @@ class TypedReader(SourceReader[Any]):
             batch, kept = without_bad_rows(change, decoded.batch, reasons)
             if kept is None:
                 return replace(decoded, batch=batch)
-            places = range(len(decoded.batch)) if decoded.positions is None else decoded.positions
             texts = json_lines(pa.Table.from_batches([decoded.batch.take(list(reasons))]))
-            bad = [
-                Unreadable(int(places[row]), reasons[row], text)
-                for row, text in zip(reasons, texts, strict=True)
-            ]
-            positions = kept if decoded.positions is None else decoded.positions[kept]
-            return replace(
-                decoded, batch=batch, positions=positions, unreadable=sorted([*decoded.unreadable, *bad])
-            )
+            bad = decoded.unreadable_with(reasons, texts)
+            return replace(decoded, batch=batch, positions=decoded.places[kept], unreadable=bad)
 
         return typed
 
@@ -94,12 +89,6 @@ class TypedReader(SourceReader[Any]):
     def chunks(self, split: SourceSplit, needs: Needs, small: bool = False) -> Iterator[Any]:
         return self._reader.chunks(split, self._read(needs), small)
 
-    def decoded_size(self, chunk: Any) -> int:
-        return self._reader.decoded_size(chunk)
-
-    def joined(self, chunks: Sequence[Any]) -> Joined | None:
-        return self._reader.joined(chunks)
-
     def unchanged(self) -> AbstractContextManager[None]:
         return self._reader.unchanged()
 
@@ -108,12 +97,8 @@ class TypedReader(SourceReader[Any]):
             return self  # the source orders its own type, not the declared one
         return self._around(self._reader.since(route, value))
 
-    def with_records(self, names: Collection[str]) -> "TypedReader | None":
-        reader = self._reader.with_records({*names, *_names_above(self._declared)})
-        return reader and self._around(reader)
-
-    def number_marks(self) -> Sequence[tuple[str | None, str | None]]:
-        return self._reader.number_marks()
+    def with_records(self, names: Collection[str]) -> Self | None:
+        return super().with_records({*names, *_names_above(self._declared)})
 
 
 def typed_reader(reader: SourceReader[Any], declared: Sequence[Typed], keeps_rejects: bool) -> TypedReader:

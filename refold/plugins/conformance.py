@@ -32,8 +32,7 @@ AWKWARD_NAMES = ["a b", "100%", "%41%2F", "#LATEST", "a+b", "a&b=c", "a;b", "é 
 
 
 def write(file: Location, content: bytes) -> Location:
-    with file.connector.create(file.path) as stream:
-        stream.write(content)
+    file.write_bytes(content)
     return file
 
 

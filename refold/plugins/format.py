@@ -5,17 +5,18 @@ chunks, and any thread decodes a chunk. Writing mirrors it: any thread encodes a
 the pieces into the file in order.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from avpath.arrow.needs import Needs
+from avpath.arrow.needs import EVERYTHING, Needs
 from refold.plugins.component import Component
 
 if TYPE_CHECKING:
@@ -79,6 +80,16 @@ class Decoded(Struct, frozen=True):
     passed_over: Mapping[str, int] = field(default_factory=dict)
     screened: int = 0  # how many records a `Screen` kept out of the batch
 
+    @property
+    def places(self) -> NDArray[np.int64]:
+        """The position of each row."""
+        return np.arange(self.batch.num_rows) if self.positions is None else self.positions
+
+    def unreadable_with(self, reasons: Mapping[int, str], texts: Iterable[str]) -> Sequence[Unreadable]:
+        """`unreadable`, and the rows that prove bad, each with its reason and its text."""
+        bad = map(Unreadable, self.places[list(reasons)].tolist(), reasons.values(), texts)
+        return sorted([*self.unreadable, *bad])
+
 
 class Screen(Struct, frozen=True):
     """The filter that a source's records go to, and nowhere else."""
@@ -133,6 +144,32 @@ class ChunkReader(ABC, Generic[Chunk]):
         return ()
 
 
+class Wrapping(ChunkReader[Chunk]):
+    """Stands before another reader, and leaves to that one what it does not change."""
+
+    _reader: ChunkReader[Any]
+
+    def _around(self, reader: Any) -> Self:
+        other = copy.copy(self)
+        other._reader = reader
+        return other
+
+    def decoded_size(self, chunk: Chunk) -> int:
+        return self._reader.decoded_size(chunk)
+
+    def joined(self, chunks: Sequence[Chunk]) -> Joined | None:
+        return self._reader.joined(chunks)
+
+    def with_records(self, names: Collection[str]) -> Self | None:
+        return self._around(reader) if (reader := self._reader.with_records(names)) else None
+
+    def with_types(self, declared: Sequence["Typed"]) -> Self | None:
+        return self._around(reader) if (reader := self._reader.with_types(declared)) else None
+
+    def number_marks(self) -> Sequence[tuple[str | None, str | None]]:
+        return self._reader.number_marks()
+
+
 class Reader(ChunkReader[Chunk]):
     """The files of one source. It can be pickled. Damage to a file is a `RunError` that names the file."""
 
@@ -150,6 +187,11 @@ class Reader(ChunkReader[Chunk]):
     def screened_chunks(self, split: Split, screen: Screen) -> Iterator[Chunk]:
         """Like `chunks`, but good records that the screen leaves out need only be counted."""
         return self.chunks(split)
+
+    def decoded(self, inferred: Inferred, small: bool = False) -> Iterator[Decoded]:
+        """Every field of all its files, decoded on this thread with no kernel."""
+        decode = self.decoder(inferred, EVERYTHING, False)
+        return (decode(chunk) for file in self.files for chunk in self.chunks(Split(file), small))
 
 
 class InputFormat(Component):

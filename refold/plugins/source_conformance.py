@@ -57,9 +57,8 @@ class SourceConformance:
     def test_each_record_has_an_origin(self, reader: SourceReader[Any]) -> None:
         with reader.unchanged():
             for index, part in reader.read(reader.infer(full=True), EVERYTHING):
-                positions = range(len(part.batch)) if part.positions is None else part.positions
                 assert str(reader.inputs[index])
-                assert len(set(positions) & set(range(part.span))) == len(part.batch)
+                assert len(set(part.places) & set(range(part.span))) == len(part.batch)
 
     def test_it_gives_the_records_since_a_value(self, reader: SourceReader[Any], records: Records) -> None:
         if (name := self.cursor) is None:

@@ -19,7 +19,7 @@ from refold.execution.rejects_file import rejects_destination
 from refold.execution.report import Report
 from refold.execution.run import Progress
 from refold.planning.completeness import dead_ends, stream_mistakes
-from refold.planning.graph import Graph, TargetNode
+from refold.planning.graph import Graph
 from refold.planning.plan import Plan
 from refold.planning.targets import sink_of
 from refold.plugins.sink import AlreadyCommittedError, Destination
@@ -73,8 +73,8 @@ def run_batch(
 
 def _end_sibling_commits(graph: Graph) -> list[Location]:
     sinks = []
-    for node in graph.nodes.values():
-        if isinstance(node, TargetNode) and node.target.normalize and not graph.mistakes:
+    for node in graph.targets:
+        if node.target.normalize and not graph.mistakes:
             with suppress(PipelineError):  # the plan reports it
                 sinks.append(sink_of(node.target, graph))
     return end_commits_beside(sinks)
@@ -97,11 +97,9 @@ class _Commits:
         plan = without_mistakes(increment.plan)
         key, places = retry_key(plan), [*plan.destinations.values(), rejects_destination(plan.graph)]
         self.completed += map(str, increment.completed)
-        transactions = []
 
         def before_commit(transaction: Transaction) -> None:
             self._may_commit()
-            transactions.append(transaction)
             increment.note_taken(transaction)
 
         try:
@@ -116,7 +114,7 @@ class _Commits:
             nothing = Plan(replace(plan.graph, nodes={}, rejects=None), {})
             return replace(write_outputs(nothing, None, profiler), is_retry=True)
         increment.end()
-        self.completed += transactions[-1].completed
+        self.completed += report.completed
         return report
 
 

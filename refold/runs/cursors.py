@@ -4,16 +4,15 @@ The new position is found first, so that the run takes the same records however 
 record that arrives meanwhile waits for the next.
 """
 
-import copy
 import hashlib
 import json
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from fractions import Fraction
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +21,7 @@ from msgspec.structs import replace
 
 from avpath import types
 from avpath.arrow import holdings
+from avpath.arrow.columns import without_bad_rows
 from avpath.arrow.keys import ordered_key
 from avpath.arrow.needs import EVERYTHING, Needs, prune
 from avpath.arrow.printing import json_text, scalar_text
@@ -33,7 +33,7 @@ from refold.pipeline.model import SourceKeys
 from refold.planning.cursors import bind_cursor
 from refold.planning.origins import with_origins
 from refold.planning.sources import with_text_declared
-from refold.plugins.format import Decoded, Inferred, Unreadable
+from refold.plugins.format import Decoded, Inferred, Wrapping
 from refold.plugins.source import FAST_LANE_BYTES, SourceReader, SourceSplit
 from refold.relational.batches import Numbers, flags
 from refold.runs.ledger import Position
@@ -42,8 +42,10 @@ from refold.schemas.conforming import conformer
 _HELD_BYTES = 16 << 20
 
 
-class Window(SourceReader[Decoded]):
+class Window(Wrapping[Decoded], SourceReader[Decoded]):
     """The records after `low`, up to `high`. Set that before it is read, as to what `latest` finds."""
+
+    _reader: SourceReader[Any]
 
     def __init__(
         self,
@@ -102,15 +104,13 @@ class Window(SourceReader[Decoded]):
     def unchanged(self) -> AbstractContextManager[None]:
         return self._reader.unchanged()
 
-    def with_records(self, names: Collection[str]) -> "Window | None":
-        if (reader := self._reader.with_records(names)) is None:
-            return None
-        other = copy.copy(self)
-        other._reader, other._inferred = reader, reader.infer(full=True)
+    def _around(self, reader: SourceReader[Any]) -> Self:
+        other = super()._around(reader)
+        other._inferred = reader.infer(full=True)
         return other
 
-    def number_marks(self) -> Sequence[tuple[str | None, str | None]]:
-        return self._reader.number_marks()
+    def joined(self, chunks: Sequence[Decoded]) -> None:
+        """Its chunks are decoded already."""
 
     def splits(self, needs: Needs, size: int | None = None) -> Iterator[SourceSplit]:
         """Records that are equal in every field are counted, so an input is cut only for a cluster."""
@@ -136,14 +136,12 @@ class Window(SourceReader[Decoded]):
                 keep &= flags(pc.greater_equal(keys, low))
                 ends = np.flatnonzero(flags(pc.equal(keys, low)))
                 keep[ends] &= ~_among(taken, batch.take(rows[ends]))
-            positions = np.arange(len(batch)) if decoded.positions is None else decoded.positions
             texts = _texts(batch.take(pa.array(list(reasons), pa.int64())), omit_nulls=False)
-            bad = map(Unreadable, positions[list(reasons)].tolist(), reasons.values(), texts)
             yield replace(
                 decoded,
                 batch=batch if len(batch) == keep.sum() else batch.take(rows[keep]),
-                positions=positions[rows[keep]],
-                unreadable=sorted([*decoded.unreadable, *bad]),
+                positions=decoded.places[rows[keep]],
+                unreadable=decoded.unreadable_with(reasons, texts),
             )
 
     def decoded_size(self, chunk: Decoded) -> int:
@@ -208,21 +206,16 @@ class _Cursor:
 
     def of(self, batch: pa.RecordBatch) -> tuple[pa.Array, pa.Array, Numbers, dict[int, str]]:
         """The values and ordered keys of the rows that have one, those rows, and why the others have none."""
-        rows, reasons = np.arange(len(batch)), dict[int, str]()
-        while True:
-            try:
-                values = self._expression.evaluate(batch.take(rows) if reasons else batch)
-                keys = self._keys(values)
-                if keys.null_count:
-                    text = self._expression.text
-                    reason = f"the cursor {text} is null; give it a value, as in coalesce({text}, .created)"
-                    raise BadValuesError(
-                        np.flatnonzero(flags(keys.is_null())).tolist(), [reason] * keys.null_count
-                    )
-                return values, keys, rows, reasons
-            except BadValuesError as error:
-                reasons.update(zip(rows[error.rows].tolist(), error.reasons, strict=True))
-                rows = np.delete(rows, error.rows)
+        reasons = dict[int, str]()
+        found, rows = without_bad_rows(self._values_and_keys, batch, reasons)
+        return found["value"], found["key"], np.arange(len(batch)) if rows is None else rows, reasons
+
+    def _values_and_keys(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        values, text = self._expression.evaluate(batch), self._expression.text
+        if (keys := self._keys(values)).null_count:
+            reason = f"the cursor {text} is null; give it a value, as in coalesce({text}, .created)"
+            raise BadValuesError(np.flatnonzero(flags(keys.is_null())).tolist(), [reason] * keys.null_count)
+        return pa.record_batch({"value": values, "key": keys})
 
     def key_of(self, position: Position | None) -> pa.Scalar | None:
         if position is None or pa.types.is_null(self.field.type):

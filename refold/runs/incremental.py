@@ -126,9 +126,7 @@ class Increment:
             return make_plan(graph, self._as_of)
         ledgers = {source.id: _ledgers_of(graph, source) for source in graph.incremental_sources()}
         every_ledger = {ledger for each in ledgers.values() for ledger in each.values()}
-        places = {
-            node.id: _place_of(graph, node) for node in graph.nodes.values() if isinstance(node, TargetNode)
-        }
+        places = {node.id: _place_of(graph, node) for node in graph.targets}
         # A killed run's files count as taken only once its commit is completed, even if nothing is new.
         kept = [place for ledger in every_ledger for place in ledger.destinations()]
         self.completed = end_stopped_commits([*places.values(), rejects_destination(graph), *kept])
@@ -317,8 +315,7 @@ class Increment:
 
 
 def _targets_of(graph: Graph, source: SourceNode) -> list[TargetNode]:
-    targets = (node for node in graph.nodes.values() if isinstance(node, TargetNode) and node.target.path)
-    return [node for node in targets if source.id in graph.upstream([node.id])]
+    return [node for node in graph.targets if node.target.path and source.id in graph.upstream([node.id])]
 
 
 def _may_move(node: TargetNode, document: Any) -> bool:

@@ -8,7 +8,6 @@ from msgspec import structs
 from pydantic import BaseModel
 
 from refold.commit.retrying import members_of
-from refold.planning.graph import TargetNode
 from refold.planning.plan import Plan
 from refold.plugins.connector import UNKNOWN_TIME
 from refold.plugins.sink import Table
@@ -23,11 +22,7 @@ def retry_key(plan: Plan) -> str | None:
     """Equal for the same settings, parameters and inputs. None if running twice adds nothing twice."""
     graph = plan.graph
     incremental = {node.id for node in graph.incremental_sources()}
-    targets = [
-        node
-        for node in graph.nodes.values()
-        if isinstance(node, TargetNode) and incremental.isdisjoint(graph.upstream([node.id]))
-    ]
+    targets = [node for node in graph.targets if incremental.isdisjoint(graph.upstream([node.id]))]
     has_table = any(
         isinstance(each, Table) for each in members_of(plan.destinations.get(n.id) for n in targets)
     )

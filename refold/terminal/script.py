@@ -1,8 +1,8 @@
-"""`refold run` for a pipeline that a script has built."""
+"""The command that runs a pipeline: `refold run`, or a script that has built one."""
 
-import datetime as dt
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +13,33 @@ from refold.terminal.options import AsJson, AsOf, ProfileData, ProfileName, Sett
 from refold.terminal.running import Run, failure_as_json, run_and_report
 
 
-def run_as_script(
-    run: Run, usual_profile: str | None, parameters: Mapping[str, Any], day: str | None
-) -> None:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+def with_run_options(find: Callable[..., Run]) -> Callable[..., None]:
+    """A command that takes the arguments of `find`, and then the options of the run that it finds."""
 
-    @app.command(help="Run the pipeline. It writes every output, or none.")
     def command(
         profile: ProfileName = None,
         settings: Settings = None,
         as_of: AsOf = None,
         profile_data: ProfileData = False,
         as_json: AsJson = False,
+        **arguments: Any,
     ) -> None:
         with failure_as_json(as_json):
-            as_of = as_of or (dt.datetime.fromisoformat(day) if day else None)
-            options = run_options(profile or usual_profile, settings, as_of)
-            options["parameters"] = {**parameters, **options["parameters"]}
-            run_and_report(run, as_json, profile_data=profile_data, **options)
+            options = run_options(profile, settings, as_of)
+            run_and_report(find(**arguments), as_json, profile_data=profile_data, **options)
 
+    *options, _ = signature(command).parameters.values()
+    vars(command)["__signature__"] = Signature([*signature(find).parameters.values(), *options])
+    command.__doc__ = find.__doc__
+    return command
+
+
+def run_as_script(run: Run, profile: str | None, usual: Mapping[str, Any], as_of: str | None) -> None:
+    def find() -> Run:
+        """Run the pipeline. It writes every output, or none."""
+        return lambda parameters, **options: run(parameters={**usual, **parameters}, **options)
+
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    defaults = {"profile": profile, "as_of": as_of}
+    app.command(context_settings={"default_map": defaults})(with_run_options(find))
     launch(app, Path(sys.argv[0]).name)

@@ -2,7 +2,7 @@
 
 import copy
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from refold.files.layout import Layout
 from refold.files.patterns import is_hidden
 from refold.files.staging import is_partition
 from refold.formats.endings import format_of, input_format
-from refold.plugins.format import OutputFormat, Writer
+from refold.plugins.format import OutputFormat, Reader, Writer
 from refold.plugins.sink import Destination
 from refold.storage.location import WEB_SCHEMES, File, Location
 
@@ -65,6 +65,7 @@ class FileDestination(Destination):
         self.merge: Merge | None = None  # the plan sets it
         self.roll = roll  # in a stream: what its next files' names share
         self.ending = output_format.ending
+        self.format_name = format_of("part" + self.ending) or ""
         self.partition_by = [
             name if name in schema.names else name.removeprefix(".") for name in layout.partition_by
         ]
@@ -120,6 +121,10 @@ class FileDestination(Destination):
     @cached_property
     def writer(self) -> Writer[Any]:
         return self.format.bind(self.file_schema) if self._drops_keys else self.whole_writer
+
+    def reader(self, files: Sequence[File], **options: Any) -> Reader[Any]:
+        """For files of its own format."""
+        return input_format(self.format_name)(**options).open(files, None)
 
     def folder_namer(self, existing: Iterable[str] | None = None) -> Callable[[str], str]:
         """Gives a part's folder its final name: that of the `existing` one for the same values, if any."""
@@ -186,7 +191,7 @@ class FileDestination(Destination):
             part = _first_part(self.location, in_partition=False) if self.layout.keeps_old_parts else None
         if part is None:
             return True
-        stored = input_format("parquet")().open([part], None).infer(full=True).schema
+        stored = self.reader([part]).infer(full=True).schema
         self._refuse_other_key_types(stored)
         return not set(self.partition_by) <= set(stored.names)
 

@@ -3,20 +3,18 @@
 import codecs
 import csv
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 from avpath import types
-from avpath.arrow.needs import EVERYTHING
 from avpath.unification.unify import can_fail
 from refold.errors import RunError
 from refold.files.output.destination import FileDestination
 from refold.formats.csv.reader import CsvInput
 from refold.formats.csv.writer import CsvOutput, CsvWriter
-from refold.formats.endings import compression_of, format_of, input_format
-from refold.plugins.format import Decoded, Inferred, Reader, Split
+from refold.formats.endings import compression_of
+from refold.plugins.format import Inferred
 from refold.schemas.evolution import drifted, unfit
 from refold.storage.location import File
 from refold.storage.urls import locate
@@ -33,7 +31,7 @@ def refuse_drift(destination: FileDestination, stored: Sequence[File], staged: S
     if isinstance(destination.writer, CsvWriter):
         _refuse_other_spelling(destination, destination.writer.options, stored[0])
         return
-    is_json = format_of("part" + destination.ending) in ("json", "jsonl")
+    is_json = destination.format_name in ("json", "jsonl")
     if not staged:
         if not is_json:
             with tempfile.NamedTemporaryFile() as empty:
@@ -44,20 +42,20 @@ def refuse_drift(destination: FileDestination, stored: Sequence[File], staged: S
     if is_json:
         compression = compression_of("part" + destination.ending)  # a staged file's name does not tell it
         readers = [
-            _reader(destination, _first_bytes(stored)),
-            _reader(destination, _first_bytes(staged), compression=compression),
+            destination.reader(_first_bytes(stored)),
+            destination.reader(_first_bytes(staged), compression=compression),
         ]
         schemas = [
             each.infer(sum(file.size for file in each.files) <= _SCANNED_BYTES).schema for each in readers
         ]
         drifted(schemas[0], schemas[1], destination.location)
         return
-    old, new = _reader(destination, stored), _reader(destination, staged)
+    old, new = destination.reader(stored), destination.reader(staged)
     schemas = [old.infer(full=True).schema, new.infer(full=True).schema]
     merged = drifted(schemas[0], schemas[1], destination.location)
     for reader, schema in zip((old, new), schemas, strict=True):
         if can_fail(types.root_field(schema), types.root_field(merged)):
-            for decoded in _decoded(reader, Inferred(merged, True)):
+            for decoded in reader.decoded(Inferred(merged, True)):
                 if decoded.unreadable:
                     raise unfit(destination.location, decoded.unreadable[0].reason)
 
@@ -67,20 +65,9 @@ def has_records(destination: FileDestination, part: File) -> bool:
         options, lines = destination.writer.options, _first_lines(part)
         cells = set(next(csv.reader(lines, delimiter=options.delimiter), []))
         return len(lines) > (options.header and cells <= set(destination.file_schema.names))
-    reader = _reader(destination, [part])
-    return any(
-        decoded.batch.num_rows or decoded.unreadable
-        for decoded in _decoded(reader, reader.infer(full=False), small=True)
-    )
-
-
-def _reader(destination: FileDestination, files: Sequence[File], **options: Any) -> Reader[Any]:
-    return input_format(format_of("part" + destination.ending) or "")(**options).open(files, None)
-
-
-def _decoded(reader: Reader[Any], inferred: Inferred, small: bool = False) -> Iterator[Decoded]:
-    decode = reader.decoder(inferred, EVERYTHING, False)
-    return (decode(chunk) for file in reader.files for chunk in reader.chunks(Split(file), small))
+    reader = destination.reader([part])
+    parts = reader.decoded(reader.infer(full=False), small=True)
+    return any(decoded.batch.num_rows or decoded.unreadable for decoded in parts)
 
 
 def _first_bytes(files: Sequence[File]) -> Sequence[File]:

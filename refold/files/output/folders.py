@@ -24,7 +24,7 @@ class FolderChange:
 
     def __init__(self, destination: FileDestination, site: Site, neighbours: Collection[str]) -> None:
         self._destination = destination
-        self._format = format_of("part" + destination.ending)
+        self._format = destination.format_name
         self.parts: dict[str, File] = {}
         self._bookkeeping: list[str] = []
         for path, entry in site.contents():

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from avpath.errors import BadValuesError
 from refold.files.output.destination import FileDestination, Part
+from refold.files.output.drift import refuse_drift
 from refold.files.output.folders import FolderChange
 from refold.files.output.outputs import StagedOutput
 from refold.files.output.site import Site
@@ -82,15 +83,13 @@ class MergedOutput(StagedOutput):
 
     def _stored_files(self, neighbours: Collection[str]) -> dict[str, File]:
         """By their paths in the output."""
-        from refold.files.output.drift import refuse_drift
-
         if not self.site.single_file:
             change = FolderChange(self.destination, self.site, neighbours)
             change.look_ahead()
             return dict(sorted(change.parts.items()))
-        if not (entry := self.site.location.stat()) or not entry.size:
+        if not (file := self.site.stored_file()):
             return {}
-        refuse_drift(self.destination, [file := File(self.site.location, entry.size, entry.modified)], [])
+        refuse_drift(self.destination, [file], [])
         return {file.name: file}
 
     def _judge(self, files: dict[str, File]) -> dict[str, Flags]:

@@ -141,8 +141,8 @@ class StagedOutput(Share):
     def _stage_under_lock(self, neighbours: Collection[str]) -> Collection[str]:
         """Returns the paths of the stored parts that it has written again."""
         if self._waits_for_lock:
-            if (entry := self.site.location.stat()) and entry.size:
-                self._start_file("", File(self.site.location, entry.size, entry.modified))
+            if stored := self.site.stored_file():
+                self._start_file("", stored)
             self._stage_the_rest()
         return ()
 

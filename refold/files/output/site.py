@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import BinaryIO
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from refold.errors import RunError
 from refold.files.output.destination import FileDestination
@@ -78,6 +78,11 @@ class Site(Struct, frozen=True, dict=True):
                 f"cannot write {self.location}: it is a {found}\n"
                 f"write to another path, or set `single_file: {wanted}`"
             )
+
+    def stored_file(self) -> File | None:
+        """The single file, unless it is missing or empty."""
+        entry = self.location.stat()
+        return File(self.location, entry.size, entry.modified) if entry and entry.size else None
 
     def is_committing(self) -> bool:
         return any(name.endswith((".plan", ".journal")) for name in self.staging.entries())
@@ -157,7 +162,7 @@ class Site(Struct, frozen=True, dict=True):
 
     def write_plan(self, run: str, journal: Journal) -> None:
         with self.create(f"{run}.plan") as stream:
-            stream.write(journal.model_dump_json().encode())
+            stream.write(json.encode(journal))
 
     def confirm_plan(self, run: str) -> None:
         (self.staging / f"{run}.plan").move_to(self.staging / f"{run}.journal")

@@ -15,7 +15,7 @@ from refold.files.folder_keys import text_of
 from refold.files.keyed import KeyedReader
 from refold.files.output.destination import FileDestination
 from refold.formats.csv.writer import CsvOutput
-from refold.formats.endings import format_of, input_format
+from refold.formats.endings import input_format
 from refold.plugins.format import Inferred, InputFormat, Reader, Split, Writer
 from refold.plugins.source import FAST_LANE_BYTES
 from refold.schemas.evolution import drifted
@@ -30,7 +30,7 @@ _EVERY_ROW = dict.fromkeys(("units_row", "totals_rows", "notes", "repeated_heade
 class StoredFiles:
     def __init__(self, destination: FileDestination) -> None:
         self._destination = destination
-        self._name = format_of("part" + destination.ending) or ""
+        self._name = destination.format_name
         self._csv = destination.format if isinstance(destination.format, CsvOutput) else None
 
     def scan(self, files: Mapping[str, File], needs: Needs) -> Iterator[tuple[int, pa.RecordBatch]]:
