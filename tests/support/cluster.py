@@ -20,11 +20,11 @@ class Cluster:
     def topic(self, stream):
         return f"{self.prefix}.{stream}"
 
-    def profile(self, streams=("numbers", "out"), topic_settings=None, registry=None, **settings):
+    def profile(self, streams=("numbers", "out"), topic_settings=None, registry=None, others=(), **settings):
         topics = {stream: {"name": self.topic(stream), **(topic_settings or {})} for stream in streams}
         own = {"servers": self.settings["bootstrap.servers"], "group": self.prefix, "timeout": "60s"}
         connection = {**own, "only": list(streams), "topics": topics, **settings}
-        connections = {"kafka": connection, **({"schema_registry": registry} if registry else {})}
+        connections = {"kafka": connection, **dict(others), **({"schema_registry": registry} if registry else {})}
         profiles = {"profiles": {"kafka": {"connections": connections}}}
         save(self.folder, json.dumps(profiles), "refold.yaml")
 

@@ -3,6 +3,7 @@ import textwrap
 import time
 from decimal import Decimal
 
+from refold.errors import RunError
 from support.pipelines import json_lines
 
 NUMBERS = "from: {stream: numbers, schema: {n: long}}\n"
@@ -19,6 +20,19 @@ def eventually(look, seconds=90):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.02)
     return found
+
+
+def fail_once(monkeypatch, owner, name):
+    """The method's first call is cut short, as by a crash. The list that it gives is empty from then on."""
+    original, failures = getattr(owner, name), [RunError("cut short")]
+
+    def failing(*arguments):
+        if failures:
+            raise failures.pop()
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, failing)
+    return failures
 
 
 def push(client, stream, records, key=None):
