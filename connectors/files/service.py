@@ -54,10 +54,14 @@ def connection_failed(cause: str, url: str) -> ConnectionError:
     return ConnectionError(errno.ECONNABORTED, cause, url)
 
 
-def tls_failed(error: Exception, cause: str, url: str) -> OSError:
-    """The libraries give OpenSSL's code only as text."""
-    hint = "; if a private authority signed it, set ca_file" if "CERTIFICATE" in str(error) else ""
-    return OSError(errno.EPROTO, cause + hint, url)
+def tls_failed(error: BaseException, cause: str, url: str) -> OSError:
+    from ssl import SSLCertVerificationError
+
+    while error.__context__ and not isinstance(error, SSLCertVerificationError):
+        error = error.__context__
+    if isinstance(error, SSLCertVerificationError):
+        cause += "; if a private authority signed it, set ca_file"
+    return OSError(errno.EPROTO, cause, url)
 
 
 class Service(Connector):

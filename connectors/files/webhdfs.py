@@ -17,8 +17,11 @@ from refold.errors import RunError
 from .service import CONNECT_SECONDS, TEMPORARY_STATUSES, StrangerError, busy
 from .web import as_os_errors, refusal, unreachable, without_secrets
 
-# A standby may wrap its refusal in another exception, or look for a DataNode before it refuses.
-_TRY_ELSEWHERE = re.compile("StandbyException|RetriableException|SafeModeException|Failed to find datanode")
+_STANDBY = "StandbyException"
+_NOT_NOW = {_STANDBY, "RetriableException", "SafeModeException"}
+# Hadoop wraps a refusal, such as a standby's of a token, by writing its class into the message.
+_WRAPPED_CLASS = re.compile(r"\b\w+Exception\b")
+_NO_DATANODE = "Failed to find datanode"  # which a standby may say first, as a bare IOException
 # What HttpFS passes on while it has no NameNode itself.
 _GATEWAY_CUT_OFF = {"ConnectException", "ConnectTimeoutException", "EOFException", "SocketTimeoutException"}
 _ERROR_NUMBERS = {
@@ -85,8 +88,10 @@ class Client(hdfs.Client):  # type: ignore[misc]
         except (ValueError, LookupError, TypeError):
             raise self._foreign_answer(response) from None
         cause = message.splitlines()[0]
-        if kind in _GATEWAY_CUT_OFF or _TRY_ELSEWHERE.search(f"{kind} {message}"):
-            raise self._not_now(cause, response, from_standby="StandbyException" in f"{kind} {message}")
+        is_wrapper = kind not in _ERROR_NUMBERS or kind in ("SecurityException", "InvalidToken")
+        kinds = {kind, *(_WRAPPED_CLASS.findall(message) if is_wrapper else ())}
+        if kinds & _NOT_NOW or kind in _GATEWAY_CUT_OFF or (is_wrapper and _NO_DATANODE in message):
+            raise self._not_now(cause, response, from_standby=_STANDBY in kinds)
         raise _Refusal(_ERROR_NUMBERS.get(kind, errno.EIO), cause)
 
     def _not_now(self, cause: str, response: requests.Response, from_standby: bool = False) -> Exception:

@@ -7,6 +7,7 @@ import glob
 import os
 from collections.abc import Iterator, Mapping
 from functools import reduce
+from itertools import filterfalse
 from operator import getitem
 from pathlib import Path
 from typing import Any, NoReturn, cast
@@ -20,7 +21,7 @@ from refold.formats.endings import format_of, name_parts
 from refold.pipeline.parameters import texts_in
 from refold.planning.endpoints import Side, plugin_for
 from refold.planning.graph import Graph, Node, SourceNode, TargetNode
-from refold.planning.sources import locate_in
+from refold.planning.sources import is_registered, locate_in
 from refold.plugins import registry
 from refold.plugins.endpoint import Endpoint
 from refold.runs.history.recording import RunRequest
@@ -66,12 +67,11 @@ class _Confinement:
             if plugin := self._plugin(node):
                 self._check_plugin(plugin, node, settings)
             own = None if plugin else settings.get("path")
-            schema = settings.get("schema") if isinstance(settings.get("schema"), str) else None
-            if isinstance(node, TargetNode):
-                for path in self._from_request(schema):
-                    self._check_input(path)
+            schemas = [name for name in map(settings.get, ("schema", "key_schema")) if isinstance(name, str)]
+            for path in filterfalse(is_registered, self._from_request(schemas, node)):
+                self._check_input(path)
             if isinstance(node, SourceNode):
-                for path in self._from_request([own, schema], node):
+                for path in self._from_request(own, node):
                     self._check_input(path)
                 outputs = list(self._from_request(settings.get("ledger")))
             elif node.flow in self.pipeline.redirected and not plugin:
@@ -114,11 +114,11 @@ class _Confinement:
                 if isinstance(node, TargetNode) and node.target.normalize:
                     self._check_siblings(path)
 
-    def _from_request(self, written: Any, source: SourceNode | None = None) -> Iterator[str]:
+    def _from_request(self, written: Any, node: Node | None = None) -> Iterator[str]:
         parameters = self.graph.parameters
         for text in texts_in(written):
             if any(f"${{{name}}}" in text for name in self.request.parameters):
-                yield parameters.fill(text, keep=parameters.per_file if source else ())
+                yield parameters.fill(text, keep=parameters.per_file if isinstance(node, SourceNode) else ())
 
     def _check_input(self, path: str) -> None:
         location = self._locate(path)

@@ -1,5 +1,6 @@
 """The queue of batch runs. Each job is a row of the run history."""
 
+import datetime as dt
 import logging
 import threading
 from collections import OrderedDict
@@ -79,7 +80,8 @@ class Jobs:
         if mistakes := batch_graph(pipeline, request.profile, request.parameters).mistakes:
             raise pipeline.document.error(mistakes)
         record = new_record(pipeline, request)
-        asked = ascii((pipeline.origin, pipeline.redirected, request.profile, request.parameters))
+        day = None if request.as_of == dt.date.today() else request.as_of  # a repeat may come after midnight
+        asked = ascii((pipeline.origin, pipeline.redirected, request.profile, request.parameters, day))
         with self._lock:
             if key and key in self._keys:
                 if self._keys[key][0] != asked:

@@ -14,9 +14,10 @@ import pyarrow as pa
 
 from avpath.errors import BadValuesError
 from refold.base.durations import seconds
+from refold.base.redaction import without_secrets
 from refold.commit.retrying import forget, has_committed
 from refold.commit.transaction import Transaction
-from refold.errors import RefoldError
+from refold.errors import PipelineError, RefoldError
 from refold.execution.bad_records import BadRecord
 from refold.execution.rejects_file import as_lines
 from refold.formats.memory import json_lines
@@ -28,7 +29,8 @@ from refold.streams.checkpoint import Checkpoint, Waiting
 from refold.streams.live_plan import LivePlan
 from refold.streams.log import REJECTS_ENDING
 
-_REJECTS = "rejects"  # its place in the outbox; that of a target is its node id and settings, as JSON
+# Its place in the outbox. That of a target is JSON: its node id, its settings, and where the others wrote.
+_REJECTS = "rejects"
 _ROLL_BYTES = 128 << 20
 _KERNEL_RECORDS = 50_000
 _PRIVATE = 0o600  # nothing tells who may read a stream's records
@@ -41,8 +43,9 @@ class RollingFiles:
     def __init__(self, live: LivePlan, checkpoint: Checkpoint) -> None:
         self._live = live
         self._checkpoint = checkpoint
+        addresses = list(map(_address, live.files.values()))
         self._places = {
-            node_id: json.dumps([node_id, target.model_dump(mode="json", exclude_unset=True)])
+            node_id: json.dumps([node_id, target.model_dump(mode="json", exclude_unset=True), *addresses])
             for node_id, target in live.files.items()
         }
         self._targets = {place: live.files[node_id] for node_id, place in self._places.items()}
@@ -52,7 +55,7 @@ class RollingFiles:
             try:
                 self._roll(place, only_if_committed=True)
             except RefoldError:
-                if place in self._targets or place == _REJECTS:  # else a deploy has left a broken place
+                if not self._is_edited(place):  # else a deploy has left a broken place
                     raise
 
     def post(self, db: sqlite3.Connection, node_id: str, batch: pa.RecordBatch) -> None:
@@ -68,7 +71,12 @@ class RollingFiles:
     def roll(self, everything: bool = False) -> None:
         for waiting in list(self._waiting.values()):
             while waiting.place in self._waiting and (everything or self._time_left(waiting) <= 0):
-                self._roll(waiting.place)
+                try:
+                    self._roll(waiting.place)
+                except RefoldError as error:
+                    if not self._is_hopeless(waiting.place, error):
+                        raise
+                    self._give_up(waiting.place, without_secrets(str(error)))
 
     def _post(self, db: sqlite3.Connection, place: str, batch: pa.RecordBatch) -> None:
         self._checkpoint.post(db, "files", place, batch)
@@ -84,11 +92,17 @@ class RollingFiles:
             text = "".join(lines.column(0).to_pylist()).encode().removesuffix(b"\n")
             self._checkpoint.log.append(db, self._checkpoint.id + REJECTS_ENDING, text, lines.num_rows)
 
+    def _is_edited(self, place: str) -> bool:
+        return place not in self._targets and place != _REJECTS
+
+    def _is_hopeless(self, place: str, error: RefoldError) -> bool:
+        """Whether a deploy has removed its destination, or made one that its records do not fit."""
+        return self._is_edited(place) and (isinstance(error, PipelineError) or not self._successor(place))
+
     def _time_left(self, waiting: Waiting) -> float:
         target = self._targets.get(waiting.place, _DEFAULTS)
         most = int(target.options.get("max_records_per_file") or waiting.records + 1)
-        is_edited = target is _DEFAULTS and waiting.place != _REJECTS
-        if is_edited or waiting.bytes >= _ROLL_BYTES or waiting.records >= most:
+        if self._is_edited(waiting.place) or waiting.bytes >= _ROLL_BYTES or waiting.records >= most:
             return 0
         return waiting.since + seconds(target.roll_every) - time.time()
 
@@ -111,13 +125,24 @@ class RollingFiles:
             with Transaction([], key) as transaction:
                 transaction.open(destination, _PRIVATE if place == _REJECTS else None).write(pieces)
                 transaction.commit()
-        with log.writing() as db:
-            self._checkpoint.clear(db, "files", place, numbers[-1])
+        self._clear(place, numbers[-1], bad, None if destination else batch)
+        forget([destination], key)
+
+    def _give_up(self, place: str, cause: str) -> None:
+        reason = f"it was waiting for a destination that has been edited or removed: {cause}"
+        for number, batch in self._checkpoint.posted("files", place):
+            self._clear(place, number, _as_bad(batch, "to", [reason] * batch.num_rows))
+
+    def _clear(
+        self, place: str, last: int, bad: Sequence[BadRecord], rejects: pa.RecordBatch | None = None
+    ) -> None:
+        """`rejects` waited for a file that the pipeline no longer has."""
+        with self._checkpoint.log.writing() as db:
+            self._checkpoint.clear(db, "files", place, last)
             self.set_aside(db, bad)
             self._checkpoint.count(db, written=-len(bad), rejected=len(bad))
-            if not destination:
-                self._post_rejects(db, batch)
-        forget([destination], key)
+            if rejects:
+                self._post_rejects(db, rejects)
         self._waiting = {waiting.place: waiting for waiting in self._checkpoint.waiting("files")}
 
     def _since(self, place: str) -> float:
@@ -125,16 +150,23 @@ class RollingFiles:
         return next(waiting.since for waiting in self._checkpoint.waiting("files") if waiting.place == place)
 
     def _destination(self, place: str, schema: pa.Schema, number: int, as_posted: bool) -> Destination | None:
-        """After an edit: the target with the same path, else the one in its place, else the old one."""
         found: Destination | None = self._live.rejects
         if place != _REJECTS:
-            node_id, settings = json.loads(place)
-            old, files = Target.model_validate(settings), self._live.files
-            same = (target for target in files.values() if target.path == old.path)
-            target = old if as_posted else self._targets.get(place) or next(same, files.get(node_id, old))
+            old = Target.model_validate(json.loads(place)[1])
+            target = old if as_posted else self._successor(place) or old
             found = bind_target(target, schema, self._live.plan.graph)
         since = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(self._since(place)))
         return found and found.rolled(f"{since}-{number:010}-{self._checkpoint.log.id}")
+
+    def _successor(self, place: str) -> Target | None:
+        """The target that writes to the same address, or else a new one in its place. Any other one has
+        had these records already, or was not meant to."""
+        node_id, settings, *addresses = json.loads(place)
+        address, in_its_place = _address(Target.model_validate(settings)), self._live.files.get(node_id)
+        for target in filter(None, [in_its_place, *self._live.files.values()]):
+            if _address(target) == address:
+                return target
+        return in_its_place if in_its_place and _address(in_its_place) not in addresses else None
 
     def _end_renames(self) -> None:
         """Release 0.1 committed files by noting their renames in the log."""
@@ -146,13 +178,20 @@ class RollingFiles:
         self._checkpoint.clear_renames()
 
 
+def _address(target: Target) -> list[Any]:
+    return [target.path, target.options.get("table")]
+
+
+def _as_bad(batch: pa.RecordBatch, step: str, reasons: Sequence[str]) -> list[BadRecord]:
+    texts = json_lines(pa.Table.from_batches([batch]))
+    return [BadRecord("", "record", 0, step, *pair) for pair in zip(reasons, texts, strict=True)]
+
+
 def _prepared(destination: Destination, batch: pa.RecordBatch, bad: list[BadRecord]) -> Sequence[Any]:
     """The records that it cannot hold go to `bad`."""
     while True:
         try:
             return destination.prepare(batch, batch.num_rows >= _KERNEL_RECORDS)
         except BadValuesError as error:
-            texts = json_lines(pa.Table.from_batches([batch.take(error.rows)]))
-            pairs = zip(error.reasons, texts, strict=True)
-            bad += (BadRecord("", "record", 0, str(destination), *pair) for pair in pairs)
+            bad += _as_bad(batch.take(error.rows), str(destination), error.reasons)
             batch = batch.take(np.delete(np.arange(batch.num_rows), error.rows))

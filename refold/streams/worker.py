@@ -79,6 +79,7 @@ class Worker:
         except Exception as error:
             is_mistake = isinstance(error, PipelineError)
             text = str(error) if isinstance(error, RefoldError) else f"{type(error).__name__}: {error}"
+            text = self.live.plan.graph.parameters.without_secret_values(text) if self.live else text
             self._become("failed" if is_mistake else "retrying", without_secrets(text))
             self._switch.wait(None if is_mistake else self._pause)
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)

@@ -26,8 +26,9 @@ def serve():
     """Starts a web server that hands each `Exchange` to a function, and returns its `host:port`."""
     servers = []
 
-    def start(answer):
+    def start(answer, tls=None):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Exchange)
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
         server.answer = answer
         server.handle_error = lambda *arguments: None  # readers hang up when they seek
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

@@ -243,6 +243,10 @@ def test_two_spellings_of_a_file_are_one():
     [
         {"exception": "StandbyException", "message": "Operation category READ is not supported"},
         {"exception": "IOException", "message": "Failed to find datanode, suggest to check cluster health."},
+        {
+            "exception": "SecurityException",
+            "message": "Failed to obtain user: InvalidToken: StandbyException",
+        },
     ],
 )
 def test_a_standby_is_asked_only_once(hdfs_cluster, folder, serve, standby):
@@ -255,6 +259,12 @@ def test_a_standby_is_asked_only_once(hdfs_cluster, folder, serve, standby):
     pair = Hdfs(scheme="hdfs", authority="warehouse", namenodes=namenodes, retries=0)
     assert read(write(Location(pair, folder.path) / "file", b"data")) == b"data"
     assert len(asked) == 1
+
+
+def test_a_path_that_names_an_exception_is_not_taken_for_one(serve):
+    missing = exception("FileNotFoundException", "File does not exist: /logs/StandbyException")
+    connector = Hdfs(scheme="webhdfs", authority=serve(lambda it: it.send(404, missing.body)), retries=0)
+    assert connector.stat("/logs/StandbyException") is None
 
 
 def relay(exchange, port):

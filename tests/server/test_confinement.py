@@ -117,3 +117,14 @@ def test_a_url_must_be_on_a_connection(folder, url, is_allowed):
     arguments = refold.load(folder / "copy.yaml"), RunRequest(parameters={"source": url}), folder
     with nullcontext() if is_allowed else pytest.raises(ForbiddenPathError):
         confine(*arguments)
+
+
+@pytest.mark.parametrize("key", ["schema", "key_schema"])
+@pytest.mark.parametrize(("name", "is_allowed"), [("../private/a.avsc", False), ("registry://orders", True)])
+def test_a_request_may_name_a_subject_but_no_schema_outside(folder, key, name, is_allowed):
+    source = "from: {stream: in, schema: {n: long}}"
+    saved(
+        folder, f"parameters: {{s: a}}\n{source}\nto: {{stream: out, key: .n, {key}: '${{s}}'}}", "keys.yaml"
+    )
+    with nullcontext() if is_allowed else pytest.raises(ForbiddenPathError):
+        confine(refold.load(folder / "keys.yaml"), RunRequest(parameters={"s": name}), folder)

@@ -185,3 +185,12 @@ def test_the_request_in_the_manual(example):
         shell = {"REFOLD_TOKEN": TOKEN, "PATH": str(Path(program("curl")).parent)}
         answer = json.loads(subprocess.check_output(curl, shell=True, env=shell))
         assert wait_for(client, answer["id"])["status"] == "Complete"
+
+
+def test_an_idempotency_key_stands_for_one_day(client):
+    def start(day):
+        body = {"wrangledDataset": {"id": "copy"}, "overrides": {"asOf": day}}
+        return client.post("/v4/jobGroups", json=body, headers={"Idempotency-Key": "nightly"})
+
+    assert start("2024-01-01").json()["id"] == start("2024-01-01").json()["id"]
+    assert start("2024-01-02").status_code == 409

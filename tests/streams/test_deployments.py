@@ -235,3 +235,13 @@ def test_a_version_follows_the_server_to_another_profile(tmp_path):
             push(client, "numbers", numbers(1))
             found = read(client, "out", count)
     assert found == numbers(2, 9)
+
+
+def test_an_error_does_not_show_a_secret_parameter(tmp_path):
+    to = "to: {path: 'out/${token}', format: jsonl, roll_every: 1ms}"
+    save(tmp_path, "parameters: {token: hunter2}\n" + NUMBERS + to)
+    with client_of(tmp_path) as client:
+        status(client, state="running")
+        (tmp_path / "out").touch()
+        push(client, "numbers", numbers(1))
+        assert "out/***" in status(client, state="retrying")["error"]

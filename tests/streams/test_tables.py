@@ -14,7 +14,10 @@ from refold.streams.checkpoint import Checkpoint
 from support.server import client_of, served
 from support.streams import NUMBERS, deploy, eventually, fail_once, numbers, push, read, save, status
 
-CHANGES = {"stream": "changes", "schema": {"id": "long", "position": "long", "op": "string", "name": "string"}}
+CHANGES = {
+    "stream": "changes",
+    "schema": {"id": "long", "position": "long", "op": "string", "name": "string"},
+}
 MERGE = {"mode": "merge", "key": ".id", "order": ".position", "delete": '.op === "d"'}
 
 
@@ -138,14 +141,18 @@ def stuck(sqlite, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("tables", "rejected", "others"),
-    [(["t", "other"], 0, [(1,), (2,)]), (["other", "t"], 0, [(1,), (2,)]), (["t"], 1, None)],
+    ("tables", "rejected"),
+    [
+        ([{"table": "t"}, {"table": "other"}], 0),
+        ([{"table": "t"}, {"table": "other", "mode": "merge", "key": ".added"}], 1),
+        ([{"table": "other"}, {"table": "t"}], 1),
+    ],
 )
-def test_waiting_records_reach_no_table_twice_after_an_edit(sqlite, stuck, tables, rejected, others):
-    save_into(sqlite, {"stream": "numbers", "schema": {"n": "long"}}, *({"table": name} for name in tables))
+def test_an_edit_frees_waiting_records_and_gives_none_to_another_table(sqlite, stuck, tables, rejected):
+    save_into(sqlite, {"stream": "numbers", "schema": {"n": "long", "added": "long"}}, *tables)
     deploy(stuck).raise_for_status()
-    push(stuck, "numbers", numbers(2))
+    push(stuck, "numbers", [{"n": 2, "added": 2}])
     assert arrived(stuck, 2)["rejected"] == rejected
-    assert sqlite.rows() == [(1,), (2,)]
+    assert sqlite.rows("SELECT n FROM t") == [(1,), (2,)]
     assert [bad["record"] for bad in read(stuck, "feed.rejects")] == numbers(1)[:rejected]
-    assert others is None or sqlite.rows("SELECT * FROM other") == others
+    assert sqlite.rows("SELECT n FROM other") == [(1,), (2,)][rejected:]
