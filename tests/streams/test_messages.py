@@ -5,12 +5,12 @@ import json
 import pytest
 
 import refold
-from refold.errors import PipelineError, RunError
+from refold.errors import PipelineError
 from refold.streams.checkpoint import Checkpoint
 from refold.testing.cases import problems, read_cases
 from support.cluster import Cluster
 from support.server import client_of
-from support.streams import NUMBERS, numbers, push, read, save, status
+from support.streams import NUMBERS, fail_once, numbers, push, read, save, status
 
 WITH_MESSAGE = "name: copy\nfrom: {stream: numbers, schema: {n: long}, message: about%s}\n"
 # What `Utils.murmur2` gives in Kafka's Java client.
@@ -26,11 +26,9 @@ def reasons(client, count):
     return {bad["number"]: bad["reason"] for bad in read(client, "copy.rejects", count)}
 
 
-def test_a_topic_is_copied_with_keys_headers_and_tombstones(cluster, tmp_path):
+def test_a_topic_is_copied_with_keys_headers_and_tombstones(cluster):
     source = WITH_MESSAGE % ", key_schema: bytes, header_type: bytes"
-    save(tmp_path, source + "to: {stream: out, message: about, schema: {n: long}}")
-    cluster.profile()
-    cluster.create("numbers")
+    cluster.save(source + "to: {stream: out, message: about, schema: {n: long}}")
     messages = [
         (b"\xff", b'{"n":1}', ("trace", b"\0\xfe"), ("none", None)),
         (None, b'{"n":2}'),
@@ -38,19 +36,17 @@ def test_a_topic_is_copied_with_keys_headers_and_tombstones(cluster, tmp_path):
         (b"", b'{"n":null}'),
     ]
     cluster.send("numbers", *messages)
-    with client_of(tmp_path, "kafka") as client:
+    with cluster.served() as client:
         assert read(client, "out", 4) == [{"n": 1}, {"n": 2}, None, {"n": None}]
     assert cluster.messages("out") == messages
 
 
-def test_what_a_message_has_becomes_a_field(cluster, tmp_path):
-    save(tmp_path, WITH_MESSAGE % "" + "to: {stream: out}")
-    cluster.profile(["numbers"])
-    cluster.create("numbers")
+def test_what_a_message_has_becomes_a_field(cluster):
+    cluster.save(WITH_MESSAGE % "" + "to: {stream: out}", ["numbers"])
     good = [("é", b'{"n":1}', ("a", b"old"), ("a", b"new")), ("é", None)]
     bad = [(b"\xff", b"{}"), ("k", b"{}", ("trace", b"\xff")), ("k", b""), ("k", b"{oops")]
     cluster.send("numbers", good[0], *bad, good[1])
-    with client_of(tmp_path, "kafka") as client:
+    with cluster.served() as client:
         records, why = read(client, "out", 2), reasons(client, 4)
     assert all(record["about"].pop("timestamp").startswith("20") for record in records)
     about = {"key": "é", "partition": 0}
@@ -63,11 +59,10 @@ def test_what_a_message_has_becomes_a_field(cluster, tmp_path):
     assert "`header_type: bytes`" in why[2]
 
 
-def test_each_key_goes_in_order_to_the_partition_that_java_picks(cluster, tmp_path):
-    save(tmp_path, "from: {stream: in, schema: {id: string, n: long}}\nto: {stream: out, key: .id}")
-    cluster.profile(["out"])
+def test_each_key_goes_in_order_to_the_partition_that_java_picks(cluster):
+    cluster.save("from: {stream: in, schema: {id: string, n: long}}\nto: {stream: out, key: .id}", ["out"])
     cluster.create("out", 7)
-    with client_of(tmp_path, "kafka") as client:
+    with cluster.served() as client:
         for start in (0, 100):
             push(client, "in", [{"id": key, "n": start + n} for n in range(100) for key in JAVAS_HASHES])
         read(client, "out", 800)
@@ -76,20 +71,12 @@ def test_each_key_goes_in_order_to_the_partition_that_java_picks(cluster, tmp_pa
         assert [json.loads(value)["n"] for its, value in found if its == key.encode()] == list(range(200))
 
 
-def test_computed_keys_headers_and_tombstones_are_sent_once(cluster, tmp_path, monkeypatch):
-    clear, failures = Checkpoint.clear, [RunError("cut short")]
-
-    def failing_once(*arguments):
-        if failures:
-            raise failures.pop()
-        clear(*arguments)
-
-    monkeypatch.setattr(Checkpoint, "clear", failing_once)
+def test_computed_keys_headers_and_tombstones_are_sent_once(cluster, monkeypatch):
+    failures = fail_once(monkeypatch, Checkpoint, "clear")
     options = "key: {id: .n}, headers: {twice: .n * 2, from: '\"here\"', big: .text}, tombstone: .n < 0"
     source = "name: copy\nfrom: {stream: in, schema: {n: long, text: string}}\n"
-    save(tmp_path, source + f"to: {{stream: out, {options}}}")
-    cluster.profile(["out"], max_message_bytes=1000)
-    with client_of(tmp_path, "kafka") as client:
+    cluster.save(source + f"to: {{stream: out, {options}}}", ["out"], max_message_bytes=1000)
+    with cluster.served() as client:
         push(client, "in", [{"n": 1}, {"n": 2, "text": "x" * 500}, {"n": -1}])
         assert "larger than a message" in reasons(client, 1)[1]
         read(client, "out", 2)
@@ -146,13 +133,11 @@ def test_a_broker_without_keys_says_so(tmp_path, monkeypatch):
         refold.load(tmp_path / "pipeline.yaml").check(profile="kafka")
 
 
-def test_json_keys_and_a_batch_of_tombstones_alone(cluster, tmp_path):
+def test_json_keys_and_a_batch_of_tombstones_alone(cluster):
     source = WITH_MESSAGE % ", key_schema: {id: long}"
-    save(tmp_path, source + "to: {stream: out, message: about, headers: {by: .about.key.id}}")
-    cluster.profile()
-    cluster.create("numbers")
+    cluster.save(source + "to: {stream: out, message: about, headers: {by: .about.key.id}}")
     cluster.send("numbers", (b'{"id": 1}', None, ("old", b"x")), (b"1", None), (None, None))
-    with client_of(tmp_path, "kafka") as client:
+    with cluster.served() as client:
         read(client, "out", 1)
         why = reasons(client, 2)
     assert "its key '1' is bad" in why[1]

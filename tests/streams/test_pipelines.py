@@ -10,7 +10,18 @@ from refold.files.output.site import Site
 from refold.streams.checkpoint import Checkpoint
 from support.pipelines import pipeline_of
 from support.server import client_of
-from support.streams import NUMBERS, deploy, eventually, in_files, numbers, push, read, save, status
+from support.streams import (
+    NUMBERS,
+    deploy,
+    eventually,
+    fail_once,
+    in_files,
+    numbers,
+    push,
+    read,
+    save,
+    status,
+)
 
 COPY = NUMBERS + "to: {stream: out}\n"
 
@@ -177,18 +188,10 @@ def test_a_broken_destination_is_lag_and_an_error_until_it_is_mended(tmp_path):
 @pytest.mark.parametrize(("owner", "name"), [(Site, "write_plan"), (Site, "apply"), (Checkpoint, "clear")])
 def test_a_failure_before_or_after_the_commit_repeats_nothing(tmp_path, monkeypatch, to, owner, name):
     save(tmp_path, NUMBERS + f"to: {to}, roll_every: 1ms}}")
-    original, calls = getattr(owner, name), []
-
-    def failing(*arguments):
-        calls.append(arguments)
-        if len(calls) == 1:
-            raise RunError("cut short")
-        original(*arguments)
-
-    monkeypatch.setattr(owner, name, failing)
+    failures = fail_once(monkeypatch, owner, name)
     with client_of(tmp_path) as client:
         push(client, "numbers", numbers(1, 2))
-        eventually(lambda: calls)
+        eventually(lambda: not failures)
         push(client, "numbers", numbers(3))
         status(client, lag={"numbers": 0}, waiting=0)
     assert in_files(tmp_path / "out") == numbers(1, 2, 3)

@@ -1,10 +1,7 @@
 """Avro through a schema registry. The other side of each test is confluent-kafka's own serializer."""
 
-import base64
 import json
-import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import fastavro
 import pyarrow.parquet as pq
@@ -13,6 +10,7 @@ import pytest
 import refold
 from refold.errors import PipelineError, RunError
 from refold.storage.schema_registry import RegistrySettings, SchemaRegistry, UnusableSchemaError
+from support.apicurio import PASSWORD, USER
 from support.cluster import Cluster
 from support.daemons import free_port
 from support.server import client_of
@@ -33,6 +31,9 @@ class Registry:
         self.settings = {"url": url}
         self.client = confluent.SchemaRegistryClient(self.settings)
         self.cluster = cluster
+
+    def save(self, pipeline, *streams, **settings):
+        self.cluster.save(pipeline, *streams, format="avro", registry=self.settings | settings)
 
     def subject(self, stream, part="value"):
         return f"{self.cluster.topic(stream)}-{part}"
@@ -56,10 +57,10 @@ def registry(registry_url, cluster):
     return Registry(registry_url, cluster)
 
 
-def test_each_message_is_read_with_its_writers_schema(cluster, registry, tmp_path):
-    save(tmp_path, "name: copy\nfrom: {stream: numbers, schema: {n: long, note: string}}\nto: {stream: out}")
-    cluster.profile(["numbers"], format="avro", registry=registry.settings)
-    cluster.create("numbers")
+def test_each_message_is_read_with_its_writers_schema(cluster, registry):
+    registry.save(
+        "name: copy\nfrom: {stream: numbers, schema: {n: long, note: string}}\nto: {stream: out}", ["numbers"]
+    )
     old, new = record("N", n="int"), record("N", extra="double", note=["string", "null"], n="long")
     values = [
         registry.encode("numbers", old, {"n": 1}),
@@ -71,7 +72,7 @@ def test_each_message_is_read_with_its_writers_schema(cluster, registry, tmp_pat
         registry.encode("numbers", old, {"n": 3}),
     ]
     cluster.send("numbers", *((None, value) for value in values))
-    with client_of(tmp_path, "kafka") as client:
+    with cluster.served() as client:
         expected = [{"n": 1, "note": None}, {"n": 2**40, "note": "new"}, {"n": 3, "note": None}]
         assert read(client, "out", 3) == expected
         assert [each for each in read(client, "numbers") if isinstance(each, dict)] == expected
@@ -82,10 +83,9 @@ def test_each_message_is_read_with_its_writers_schema(cluster, registry, tmp_pat
     assert "a zero byte" in why[4]
 
 
-def test_written_schemas_are_registered(cluster, registry, tmp_path):
-    save(tmp_path, NUMBERS + "to: {stream: out, key: {id: .n}, tombstone: .n < 0}")
-    cluster.profile(format="avro", registry=registry.settings)
-    with client_of(tmp_path, "kafka") as client:
+def test_written_schemas_are_registered(cluster, registry):
+    registry.save(NUMBERS + "to: {stream: out, key: {id: .n}, tombstone: .n < 0}")
+    with cluster.served() as client:
         push(client, "numbers", numbers(1, -1))
         assert read(client, "out", 2) == [{"n": 1}, None]
     assert [
@@ -95,15 +95,14 @@ def test_written_schemas_are_registered(cluster, registry, tmp_path):
     assert {registry.subject("out"), registry.subject("out", "key")} <= set(registry.client.get_subjects())
 
 
-def test_a_subject_is_written_as_its_own_producers_write_it(cluster, registry, tmp_path):
+def test_a_subject_is_written_as_its_own_producers_write_it(cluster, registry):
     schema = record("Agreed", note=["string", "null"], n="int") | {"doc": "Ours."}
     registry.register(subject := f"{cluster.prefix}.agreed", schema)
     registry.register(subject, record("Agreed", n="long"))
     registry.register(keys := registry.subject("out", "key"), {"type": "long"})
     target = f"schema: 'registry://{subject}/versions/1', key: .n, key_schema: 'registry://{keys}'"
-    save(tmp_path, "name: copy\n" + NUMBERS + f"to: {{stream: out, {target}}}")
-    cluster.profile(["out"], format="avro", registry=registry.settings | {"auto_register": False})
-    with client_of(tmp_path, "kafka") as client:
+    registry.save("name: copy\n" + NUMBERS + f"to: {{stream: out, {target}}}", ["out"], auto_register=False)
+    with cluster.served() as client:
         push(client, "numbers", numbers(2**40, 7))
         status(client, state="running")
         read(client, "out", 1)
@@ -117,12 +116,11 @@ def test_a_subject_is_written_as_its_own_producers_write_it(cluster, registry, t
 @pytest.mark.parametrize(
     ("registers", "said"), [(False, "`auto_register` is off"), (True, "refused a new schema")]
 )
-def test_a_schema_that_may_not_be_registered_loses_no_record(cluster, registry, tmp_path, registers, said):
+def test_a_schema_that_may_not_be_registered_loses_no_record(cluster, registry, registers, said):
     registry.register(registry.subject("out"), record("Record", n="string"))
     registry.client.set_compatibility(registry.subject("out"), "BACKWARD")
-    save(tmp_path, NUMBERS + "to: {stream: out}")
-    cluster.profile(["out"], format="avro", registry=registry.settings | {"auto_register": registers})
-    with client_of(tmp_path, "kafka") as client:
+    registry.save(NUMBERS + "to: {stream: out}", ["out"], auto_register=registers)
+    with cluster.served() as client:
         push(client, "numbers", numbers(1))
         assert said in status(client, state="retrying", lag={"numbers": 1})["error"]
 
@@ -130,7 +128,6 @@ def test_a_schema_that_may_not_be_registered_loses_no_record(cluster, registry, 
 def test_messages_wait_while_the_registry_is_away(cluster, registry, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("PASSWORD", "s3cr3t")
     save(tmp_path, "name: copy\n" + NUMBERS + "to: {stream: out}")
-    cluster.create("numbers")
     cluster.send("numbers", (None, registry.encode("numbers", record("N", n="long"), {"n": 1})))
     away = {"url": f"http://127.0.0.1:{free_port()}", "user": "refold", "password": "${env:PASSWORD}"}
     for settings, said in (
@@ -138,11 +135,11 @@ def test_messages_wait_while_the_registry_is_away(cluster, registry, tmp_path, m
         ({"url": registry.settings["url"] + "/wrong"}, "check its `url`"),
     ):
         cluster.profile(["numbers"], format="avro", registry=settings)
-        with client_of(tmp_path, "kafka") as client:
+        with cluster.served() as client:
             assert said in status(client, state="retrying")["error"]
     assert "s3cr3t" not in caplog.text
     cluster.profile(["numbers"], format="avro", registry=registry.settings)
-    with client_of(tmp_path, "kafka") as client:
+    with cluster.served() as client:
         assert read(client, "out", 1) == numbers(1)
         assert read(client, "copy.rejects") == []
 
@@ -191,13 +188,13 @@ def test_a_debezium_topic_keeps_a_table_current(cluster, registry, example):
             }
 
     cluster.send("customers", *(change("r", id, f"name {id}") for id in range(5)), change("u", 0, "Ann"))
-    with client_of(folder, "kafka") as client:
+    with cluster.served() as client:
         eventually(lambda: table() == {0: "Ann", **{id: f"name {id}" for id in range(1, 5)}})
         gone = [change("d", 1), change(None, 1), change(None, 2), change("d", 3), change(None, 3)]
         cluster.send("customers", *gone, change("c", 3, "Back", email="a new column"))
         eventually(lambda: table() == {0: "Ann", 3: "Back", 4: "name 4"})
     cluster.send("customers", change(None, 0), change("u", 4, "Dee"))
-    with client_of(folder, "kafka") as client:
+    with cluster.served() as client:
         eventually(lambda: table() == {3: "Back", 4: "Dee"})
         assert read(client, "customers-from-debezium.rejects") == []
 
@@ -218,21 +215,18 @@ def test_a_secret_in_the_profile_is_refused_unshown(tmp_path, settings):
     assert "s3cr3t" not in str(failure.value)
 
 
-def test_a_refused_sign_in_is_not_taken_for_a_missing_schema(monkeypatch):
-    seen = []
+def test_signing_in_and_a_refusal_that_is_not_taken_for_a_missing_schema(guarded_registry_url, monkeypatch):
+    def signed_in(password):
+        monkeypatch.setenv("PASSWORD", password)
+        return SchemaRegistry(
+            RegistrySettings(url=guarded_registry_url, user=USER, password="${env:PASSWORD}")
+        )
 
-    class Refusing(BaseHTTPRequestHandler):
-        def do_GET(self):
-            seen.append(self.headers["Authorization"])
-            self.send_error(401)
-
-    monkeypatch.setenv("PASSWORD", "s3:cr3t")
-    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        registry = SchemaRegistry(RegistrySettings(url=url, user="ann", password="${env:PASSWORD}"))
+    schema = record("N", n="long")
+    id = signed_in(PASSWORD).id_of("numbers-value", json.dumps(schema).encode())
+    assert json.loads(signed_in(PASSWORD).by_id(id)) == schema
+    for stranger in (SchemaRegistry(RegistrySettings(url=guarded_registry_url)), signed_in("wr0ng")):
         with pytest.raises(RunError, match="check its `user` and `password`") as failure:
-            registry.by_id(1)
-    assert seen == ["Basic " + base64.b64encode(b"ann:s3:cr3t").decode()]
-    assert not isinstance(failure.value, UnusableSchemaError)
-    assert "cr3t" not in str(failure.value)
+            stranger.by_id(id)
+        assert not isinstance(failure.value, UnusableSchemaError)
+        assert "wr0ng" not in str(failure.value)

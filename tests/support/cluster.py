@@ -3,6 +3,7 @@ from uuid import uuid4
 
 import pytest
 
+from support.server import client_of
 from support.streams import save
 
 kafka = pytest.importorskip("confluent_kafka")
@@ -15,6 +16,7 @@ class Cluster:
     def __init__(self, server, folder):
         self.settings = {"bootstrap.servers": server}
         self.folder = folder
+        self._created = set()
         self.prefix = uuid4().hex[:8]
 
     def topic(self, stream):
@@ -24,17 +26,32 @@ class Cluster:
         topics = {stream: {"name": self.topic(stream), **(topic_settings or {})} for stream in streams}
         own = {"servers": self.settings["bootstrap.servers"], "group": self.prefix, "timeout": "60s"}
         connection = {**own, "only": list(streams), "topics": topics, **settings}
-        connections = {"kafka": connection, **dict(others), **({"schema_registry": registry} if registry else {})}
+        connections = {
+            "kafka": connection,
+            **dict(others),
+            **({"schema_registry": registry} if registry else {}),
+        }
         profiles = {"profiles": {"kafka": {"connections": connections}}}
         save(self.folder, json.dumps(profiles), "refold.yaml")
 
+    def save(self, pipeline, *streams, **settings):
+        save(self.folder, pipeline)
+        self.profile(*streams, **settings)
+
+    def served(self):
+        return client_of(self.folder, "kafka")
+
     def create(self, stream, partitions=1, config=None):
+        if stream in self._created:
+            return
+        self._created.add(stream)
         client = admin.AdminClient(self.settings)
         topic = admin.NewTopic(self.topic(stream), partitions, config=config or {})
         for done in client.create_topics([topic]).values():
             done.result()
 
     def produce(self, stream, values, partitions=1, abort=False):
+        self.create(stream, partitions)
         producer = kafka.Producer({**self.settings, "transactional.id": f"{self.prefix}.test"})
         producer.init_transactions(60)
         producer.begin_transaction()
@@ -45,6 +62,7 @@ class Cluster:
 
     def send(self, stream, *messages):
         """Each is a key, a value, and perhaps headers."""
+        self.create(stream)
         producer = kafka.Producer({**self.settings, "partitioner": "murmur2_random"})
         for key, value, *headers in messages:
             producer.produce(self.topic(stream), value, key, headers=headers)
