@@ -1,22 +1,26 @@
-"""The local engine: threads in this process."""
+"""The local engine: threads in this process. Spark's tasks run whole steps with its parts."""
 
 import itertools
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from pydantic import ByteSize, Field
 
 from refold.base.threads import in_order, usable_cores
 from refold.execution.outcome import Outcome, outcomes_of
 from refold.execution.run import Run
-from refold.execution.stage import Stage, blamed_on
+from refold.execution.stage import Stage, Work, blamed_on
 from refold.plugins.engine import Engine
-from refold.plugins.processor import WholeStep, Workspace
+from refold.plugins.processor import Records, WholeStep, Workspace
 from refold.relational.spool import RecordSpool
+
+Inlet = tuple[str, int]  # a whole step's node id, and which of its inputs
 
 _MOST_DEFAULT_THREADS = 16  # past this, the one thread that reads and the one that writes set the pace
 
@@ -34,66 +38,79 @@ class LocalEngine(Engine[Run]):
 
     def execute(self, run: Run) -> None:
         with ExitStack() as cleanup:
-            execution = _Execution(run, self.threads or usable_cores(_MOST_DEFAULT_THREADS))
-            if execution.whole_steps:
-                folder = tempfile.TemporaryDirectory(prefix="refold-", dir=self.spill_folder)
-                execution.make_spools(self.memory, Path(cleanup.enter_context(folder)))
-            for stage in run.work.stages():
-                execution.run_stage(stage)
+            folder = Path()
+            if any(isinstance(step, WholeStep) for step in run.work.plan.steps.values()):
+                spill = tempfile.TemporaryDirectory(prefix="refold-", dir=self.spill_folder)
+                folder = Path(cleanup.enter_context(spill))
+            _execute(run, Workspace(self.memory, self.threads or usable_cores(_MOST_DEFAULT_THREADS), folder))
 
 
-class _Execution:
-    def __init__(self, run: Run, threads: int) -> None:
-        self.run = run
-        self.plan = run.work.plan
-        self.threads = threads
-        self.whole_steps = {
-            name: step for name, step in self.plan.steps.items() if isinstance(step, WholeStep)
-        }
-        self.spools: dict[str, list[RecordSpool]] = {}
-        self.chunk_numbers = itertools.count()
-
-    def make_spools(self, memory: int, folder: Path) -> None:
-        self.workspace = Workspace(memory, self.threads, folder)
-        # All of them may be full at once, and together they get half of the memory at most.
-        share = memory // max(4, 2 * sum(len(step.prepare) for step in self.whole_steps.values()))
-        for name, step in self.whole_steps.items():
-            held = min(share, step.held or share)
-            self.spools[name] = [RecordSpool(prepare.schema, held, folder) for prepare in step.prepare]
-
-    def run_stage(self, stage: Stage) -> None:
-        is_source = stage.head in self.plan.sources
-        tasks = self._read_tasks(stage) if is_source else self._whole_step_tasks(stage)
-        # Only a schema that is final lets the rest of the input go unread.
-        may_stop = is_source and self.plan.sources[stage.head].inferred.final
-        with closing(outcomes_of(tasks, partial(in_order, threads=self.threads))) as outcomes:
+def _execute(run: Run, workspace: Workspace) -> None:
+    work, rows, chunk_numbers = run.work, Counter[Inlet](), itertools.count()
+    steps = {name: step for name, step in work.plan.steps.items() if isinstance(step, WholeStep)}
+    spools = dict(zip(steps, spools_for(list(steps.values()), workspace), strict=True))
+    for stage in work.stages():
+        if source := work.plan.sources.get(stage.head):
+            loads = stage.loads(source.reader.splits(work.plan.needs[stage.head]), chunk_numbers)
+            tasks: Iterator[Callable[[], Outcome]] = (partial(stage.read, load) for load in loads)
+        else:
+            spent = Outcome()
+            tasks = whole_step_tasks(
+                stage, run_whole_step(stage, spools[stage.head], workspace, spent), spent
+            )
+        with closing(outcomes_of(tasks, partial(in_order, threads=workspace.threads))) as outcomes:
             for outcome in outcomes:
-                self.run.accept(outcome)
+                run.accept(outcome)
                 for (name, side), records in outcome.prepared.items():
-                    if not self._is_full(name, side):
-                        self.spools[name][side].append(records)
-                if may_stop and outcome.prepared and self.run.work.wants_no_more(stage.head, self._is_full):
+                    if not step_is_full(work, rows, name, side):
+                        spools[name][side].append(records)
+                        rows[name, side] += len(records.origins)
+                if outcome.prepared and has_read_enough(work, stage.head, rows):
                     break
-        for spool in self.spools.get(stage.head, ()):
+        for spool in spools.get(stage.head, ()):
             spool.discard()
 
-    def _read_tasks(self, stage: Stage) -> Iterator[Callable[[], Outcome]]:
-        splits = self.plan.sources[stage.head].reader.splits(self.plan.needs[stage.head])
-        return (partial(stage.read, load) for load in stage.loads(splits, self.chunk_numbers))
 
-    def _whole_step_tasks(self, stage: Stage) -> Iterator[Callable[[], Outcome]]:
-        for spool in self.spools[stage.head]:
-            spool.close()
-        seconds, started = 0.0, time.perf_counter()
-        with blamed_on(self.plan.graph.nodes[stage.head]):
-            for records in self.whole_steps[stage.head].run(self.spools[stage.head], self.workspace):
-                seconds += time.perf_counter() - started
-                yield partial(stage.process, records)
-                started = time.perf_counter()
-        spent = Outcome()
-        spent.counts[stage.head].seconds = seconds + time.perf_counter() - started
-        yield lambda: spent
+def spools_for(steps: Sequence[WholeStep], workspace: Workspace) -> Iterator[list[RecordSpool]]:
+    """All of them may be full at once, and together they get half of the memory at most."""
+    share = workspace.memory // max(4, 2 * sum(len(step.prepare) for step in steps))
+    for step in steps:
+        yield [
+            RecordSpool(each.schema, min(share, step.held or share), workspace.folder)
+            for each in step.prepare
+        ]
 
-    def _is_full(self, name: str, side: int) -> bool:
-        enough = self.whole_steps[name].enough
-        return enough is not None and self.spools[name][side].rows >= enough
+
+def run_whole_step(
+    stage: Stage, spools: Sequence[RecordSpool], workspace: Workspace, spent: Outcome
+) -> Iterator[Records]:
+    """The results of the step at the stage's head. Its time is added to `spent`."""
+    for spool in spools:
+        spool.close()
+    counts, started = spent.counts[stage.head], time.perf_counter()
+    with blamed_on(stage.plan.graph.nodes[stage.head]):
+        for records in cast(WholeStep, stage.plan.steps[stage.head]).run(spools, workspace):
+            counts.seconds += time.perf_counter() - started
+            yield records
+            started = time.perf_counter()
+    counts.seconds += time.perf_counter() - started
+
+
+def whole_step_tasks(
+    stage: Stage, results: Iterator[Records], spent: Outcome
+) -> Iterator[Callable[[], Outcome]]:
+    """The rest of the stage for each of the step's `results`, and last the time that they took."""
+    yield from (partial(stage.process, records) for records in results)
+    yield lambda: spent
+
+
+def step_is_full(work: Work, rows: Counter[Inlet], name: str, side: int) -> bool:
+    step = work.plan.steps[name]
+    return isinstance(step, WholeStep) and step.enough is not None and rows[name, side] >= step.enough
+
+
+def has_read_enough(work: Work, head: str, rows: Counter[Inlet]) -> bool:
+    """Only a schema that is final lets the rest of the input go unread."""
+    source = work.plan.sources.get(head)
+    is_final = source is not None and source.inferred.final
+    return is_final and work.wants_no_more(head, partial(step_is_full, work, rows))

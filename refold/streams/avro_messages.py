@@ -67,25 +67,13 @@ class AvroCodec:
         return self._decoder(fast)(Chunk(self._file, self._header, None, 0, starts, counts, sizes, parts))
 
 
-class RegistryCodec:
+class RegistryReader:
     """Each message starts with the id of its writer's schema, which is resolved to the reader's."""
 
-    def __init__(self, schema: pa.Schema, registry: SchemaRegistry, subject: str, named: str | None) -> None:
-        """Written schemas belong to `subject`. `named` is the URL that `schema` came from, if any."""
+    def __init__(self, schema: pa.Schema, registry: SchemaRegistry) -> None:
         self.schema = schema
         self._registry = registry
-        self._subject = subject
-        self._named = named
-        self._readers: dict[bytes, AvroCodec] = {}
-        self._writer: AvroCodec | None = None
-
-    def writer(self) -> AvroCodec:
-        """It asks the registry the first time."""
-        self._writer = self._writer or AvroCodec(self.schema, self._id())
-        return self._writer
-
-    def to_messages(self, batch: pa.RecordBatch) -> list[bytes]:
-        return self.writer().to_messages(batch)
+        self._reader = cache(self._new_reader)
 
     def from_messages(self, messages: Sequence[bytes]) -> Decoded:
         groups = defaultdict[bytes, list[int]](list)
@@ -97,14 +85,12 @@ class RegistryCodec:
     def _alike(self, prefix: bytes, messages: Sequence[bytes]) -> Decoded:
         if len(prefix) < _PREFIX_BYTES or prefix[0] or (id := int.from_bytes(prefix)) >= 2**31:
             return _unreadable(messages, self.schema, "it does not start with a zero byte and a schema's id")
-        if prefix not in self._readers:
-            try:
-                self._readers[prefix] = self._reader(id)
-            except UnusableSchemaError as error:
-                return _unreadable(messages, self.schema, str(error))
-        return self._readers[prefix].from_messages(messages)
+        try:
+            return self._reader(id).from_messages(messages)
+        except UnusableSchemaError as error:
+            return _unreadable(messages, self.schema, str(error))
 
-    def _reader(self, id: int) -> AvroCodec:
+    def _new_reader(self, id: int) -> AvroCodec:
         text, name = self._registry.by_id(id), cast(Any, f"schema {id}")
         try:
             conformer(needed_part(file_schema(name, text), self.schema), self.schema)
@@ -114,16 +100,17 @@ class RegistryCodec:
             ) from error
         return AvroCodec(self.schema, id, text)
 
-    def _id(self) -> int:
-        """A schema that came from the registry may be spelled otherwise there."""
-        registry, own = self._registry, to_avro(self.schema)
-        with suppress(UnusableSchemaError, ValueError):
-            found = registry.named(self._named) if self._named else registry.version(self._subject)
-            theirs = json.loads(found.text)
-            is_laid_out_alike = to_parsing_canonical_form(theirs) == to_parsing_canonical_form(own)
-            if is_laid_out_alike and to_avro(to_arrow(theirs)) == own:
-                return found.id
-        return registry.id_of(self._subject, json.dumps(own, separators=(",", ":")).encode())
+
+def registered_id(schema: pa.Schema, registry: SchemaRegistry, subject: str, named: str | None) -> int:
+    """`named` is the URL that `schema` came from, if any. It may be spelled otherwise there."""
+    own = to_avro(schema)
+    with suppress(UnusableSchemaError, ValueError):
+        found = registry.named(named) if named else registry.version(subject)
+        theirs = json.loads(found.text)
+        is_laid_out_alike = to_parsing_canonical_form(theirs) == to_parsing_canonical_form(own)
+        if is_laid_out_alike and to_avro(to_arrow(theirs)) == own:
+            return found.id
+    return registry.id_of(subject, json.dumps(own, separators=(",", ":")).encode())
 
 
 def canonical_form(schema: pa.Schema) -> str:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Protocol
 
+import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 from pydantic import Field
@@ -21,6 +22,7 @@ KEYED_MESSAGES = pa.schema(
     {"message": pa.binary(), "key": pa.binary(), "headers": pa.map_(pa.string(), pa.binary())}
 )
 Headers = Sequence[tuple[str, bytes | None]]
+Decode = Callable[[Sequence[bytes]], Decoded]
 _HEADER_FRAMING = 10  # at most
 
 
@@ -153,22 +155,14 @@ class Broker(Component):
 
         return AvroCodec(schema, self.topics.get(stream, Topic()).schema_id)
 
-    def checked(self, messages: Sequence[bytes]) -> pa.RecordBatch:
+    def checked(self, values: Sequence[bytes] | pa.Array, *keys_and_headers: pa.Array) -> pa.RecordBatch:
         """Raises `BadValuesError` for those that the broker would refuse, and so block all later ones."""
-        self._check_sizes(list(map(len, messages)))
-        return pa.record_batch([messages], MESSAGES)
-
-    def checked_keyed(self, values: pa.Array, keys: pa.Array, headers: pa.Array) -> pa.RecordBatch:
-        batch = pa.record_batch([values, keys, headers], KEYED_MESSAGES)
-        self._check_sizes(list(map(size_of, messages_in(batch))))
-        return batch
-
-    def _check_sizes(self, sizes: Sequence[int]) -> None:
-        longest = self.max_message_bytes - FRAMING_BYTES
-        if max(sizes, default=0) > longest:
-            rows = [row for row, size in enumerate(sizes) if size > longest]
+        batch = pa.record_batch([values, *keys_and_headers], KEYED_MESSAGES if keys_and_headers else MESSAGES)
+        sizes = map(size_of, messages_in(batch)) if keys_and_headers else map(len, values)
+        if rows := np.flatnonzero(np.fromiter(sizes, int) > self.max_message_bytes - FRAMING_BYTES).tolist():
             reason = f"the record is larger than a message may be ({self.max_message_bytes:,} bytes)"
             raise BadValuesError(rows, [reason] * len(rows))
+        return batch
 
 
 def messages_in(batch: pa.RecordBatch) -> list[Any]:

@@ -20,18 +20,18 @@ from refold.planning.sources import declared_schema_of, key_schema_of
 from refold.plugins.format import Decoded, Unreadable
 from refold.plugins.processor import RowStep
 from refold.relational.batches import Numbers
-from refold.streams.broker import KEYED_MESSAGES, MESSAGES, Broker, Codec, Headers, Messages, Topic
+from refold.streams.broker import KEYED_MESSAGES, MESSAGES, Broker, Codec, Decode, Headers, Messages, Topic
 from refold.streams.places import Places
 
 Problems = dict[int, Unreadable]  # by position
 
 
-def stream_ends(graph: Graph) -> Iterator[tuple[Node, SourceKeys | Target]]:
+def stream_ends(graph: Graph) -> Iterator[tuple[Node, SourceKeys | Target, str]]:
     for node in graph.nodes.values():
         if isinstance(node, SourceNode) and node.source.stream:
-            yield node, node.source
+            yield node, node.source, node.source.stream
         elif isinstance(node, TargetNode) and node.target.stream:
-            yield node, node.target
+            yield node, node.target, node.target.stream
 
 
 def carrier_mistakes(plan: Plan) -> Iterator[Mistake]:
@@ -43,8 +43,8 @@ def carrier_mistakes(plan: Plan) -> Iterator[Mistake]:
             replace(found, message=f"in the profile: {found.message}", at=()) for found in error.mistakes
         )
         return
-    for node, end in stream_ends(plan.graph):
-        broker, stream = places.broker_of(end.stream or ""), end.stream or ""
+    for node, end, stream in stream_ends(plan.graph):
+        broker = places.broker_of(stream)
         if broker is None or not broker.has_keys:
             place = "this broker" if broker else "the embedded log"
             hint = f"put {stream} on Kafka with a profile's `kafka` connection, and choose it with --profile"
@@ -81,14 +81,14 @@ class Inlet:
         self._schema = plan.schemas[node_id]
         self._field = self._schema.field(name) if (name := source.options.get("message")) else None
         self._value_schema = value_schema(plan, node_id)
-        self._values = places.codec(source.stream, self._value_schema)
+        self._values = places.decoder(source.stream, self._value_schema)
         self._key_schema = key_schema_of(source, plan.graph)
-        self._keys = self._key_schema and places.codec(source.stream, self._key_schema, KEY)
+        self._keys = self._key_schema and places.decoder(source.stream, self._key_schema)
 
     def read(self, messages: Messages) -> Decoded:
         values, count = messages.values, len(messages.values)
         if self._field is None and all(values):
-            return self._values.from_messages(values)
+            return self._values(values)
         problems = {bad.position: bad for bad in self._without_a_record(messages)}
         rows, batch = _decoded(self._values, self._value_schema, values, problems)
         if self._field is not None:
@@ -184,7 +184,7 @@ def _keyed(
         return batch.column(name).cast(kind) if name in batch.schema.names else pa.nulls(len(batch), kind)
 
     encoded_keys = _encoded(*keys, batch.column(KEY), True) if keys else column(KEY)
-    return broker.checked_keyed(_encoded(*values, batch.column(VALUE), False), encoded_keys, column(HEADERS))
+    return broker.checked(_encoded(*values, batch.column(VALUE), False), encoded_keys, column(HEADERS))
 
 
 def _encoded(codec: Codec, schema: pa.Schema, values: pa.Array, is_key: bool) -> pa.Array:
@@ -195,13 +195,13 @@ def _encoded(codec: Codec, schema: pa.Schema, values: pa.Array, is_key: bool) ->
 
 
 def _decoded(
-    codec: Codec, schema: pa.Schema, texts: Sequence[bytes | None], problems: Problems
+    decode: Decode, schema: pa.Schema, texts: Sequence[bytes | None], problems: Problems
 ) -> tuple[Numbers, pa.RecordBatch]:
     """The rows that hold a record, and those records."""
     rows = np.flatnonzero(list(map(bool, texts)))
     if not len(rows):
         return rows, pa.RecordBatch.from_pylist([], schema)
-    decoded = codec.from_messages(list(filter(None, texts)))
+    decoded = decode(list(filter(None, texts)))
     for bad in decoded.unreadable:
         problems[int(rows[bad.position])] = replace(bad, position=int(rows[bad.position]))
     return rows if decoded.positions is None else rows[decoded.positions], decoded.batch

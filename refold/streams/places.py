@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any, cast
 
 import pyarrow as pa
 from msgspec import Struct
@@ -14,7 +13,7 @@ from refold.planning.sources import is_registered
 from refold.plugins import registry
 from refold.plugins.validation import validate
 from refold.storage.schema_registry import CONNECTION, SchemaRegistry
-from refold.streams.broker import Broker, Codec, Topic
+from refold.streams.broker import Broker, Codec, Decode, Topic
 from refold.streams.log import REJECTS_ENDING, Retention
 
 TOPIC = "topic:"
@@ -59,31 +58,31 @@ class Places(Struct, frozen=True):
         topic = broker.topics.get(stream, Topic())
         return self.schema_registry if topic.registry and topic.schema_id is None else None
 
-    def codec(self, stream: str, schema: pa.Schema, part: str = "value", declared: object = None) -> Codec:
-        """For values or keys on the broker. `declared` is how the pipeline names `schema`."""
-        assert self.broker
-        if schemas := self.registry_of(stream):
-            from refold.streams.avro_messages import RegistryCodec
+    def decoder(self, stream: str, schema: pa.Schema) -> Decode:
+        """For values or keys on the broker."""
+        from refold.streams.avro_messages import RegistryReader
 
-            named = str(declared) if is_registered(declared) else None
-            return RegistryCodec(schema, schemas, f"{self.broker.topic(stream)}-{part}", named)
-        return self.broker.codec(stream, schema)
+        assert self.broker
+        schemas = self.registry_of(stream)
+        return (
+            RegistryReader(schema, schemas) if schemas else self.broker.codec(stream, schema)
+        ).from_messages
 
     def encoder(self, stream: str, schema: pa.Schema, part: str = "value", declared: object = None) -> Codec:
-        """A `codec` that needs no registry any more, so that its failures are those of records."""
-        codec: Any = self.codec(stream, schema, part, declared)
-        return cast(Codec, codec.writer() if self.registry_of(stream) else codec)
+        """It asks a registry now, so that its failures are those of records. `declared` names `schema`."""
+        from refold.streams.avro_messages import AvroCodec, registered_id
+
+        assert self.broker
+        if not (schemas := self.registry_of(stream)):
+            return self.broker.codec(stream, schema)
+        named = str(declared) if is_registered(declared) else None
+        return AvroCodec(schema, registered_id(schema, schemas, f"{self.broker.topic(stream)}-{part}", named))
 
     def check_agreement(self, own: Iterable[StreamSchema], others: Iterable[StreamSchema]) -> None:
         """An Avro message does not carry its schema, so one that is read with another gives wrong values."""
         for (_, stream, schema), (file, other_stream, other_schema) in itertools.product(own, others):
             broker = self.broker_of(stream)
-            if (
-                stream == other_stream
-                and broker
-                and not broker.is_json(stream)
-                and not self.registry_of(stream)
-            ):
+            if stream == other_stream and broker and not (broker.is_json(stream) or self.registry_of(stream)):
                 from refold.streams.avro_messages import canonical_form
 
                 if canonical_form(schema) != canonical_form(other_schema):

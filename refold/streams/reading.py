@@ -14,7 +14,7 @@ from refold.planning.graph import Graph, SourceNode
 from refold.planning.sources import stream_schema
 from refold.plugins.format import Decoded
 from refold.plugins.source import SourceReader
-from refold.streams.broker import Browser, Codec
+from refold.streams.broker import Browser, Decode
 from refold.streams.codecs import JsonCodec
 from refold.streams.errors import BadRequestError, ExpiredError
 from refold.streams.log import LOG_FILE, Log
@@ -65,11 +65,11 @@ def read_log(log: Log, stream: str, offset: int | str, limit: int) -> Page:
     return Page(found.lines, [found.next])
 
 
-def read_topic(browser: Browser, topic: str, codec: Codec | None, offset: int | str, limit: int) -> Page:
-    """Without a `codec`, the messages are JSON. One that is no record is shown as text, or as null."""
+def read_topic(browser: Browser, topic: str, decode: Decode | None, offset: int | str, limit: int) -> Page:
+    """Without `decode`, the messages are JSON. One that is no record is shown as text, or as null."""
     parts = browser.read(topic, starts(offset, browser.extents(topic)), limit)
     values = [value for part in parts for value in part.values]
-    lines = _as_json(codec.from_messages(values)) if codec and values else list(map(_compact, values))
+    lines = _as_json(decode(values)) if decode and values else list(map(_compact, values))
     gone = (offset in part.tombstones for part in parts for offset in part.offsets)
     lines = [b"null" if is_tombstone else line for line, is_tombstone in zip(lines, gone, strict=True)]
     return Page(b"\n".join(lines), [part.next for part in parts])

@@ -21,22 +21,19 @@ _HINTS = {
 
 def read_streams(graph: Graph) -> dict[str, str]:
     """The stream of each source that has one, by node id."""
-    sources = (node for node in graph.nodes.values() if isinstance(node, SourceNode))
-    return {node.id: node.source.stream for node in sources if node.source.stream}
+    return {node.id: stream for node, _, stream in stream_ends(graph) if isinstance(node, SourceNode)}
+
+
+def written_streams(graph: Graph) -> dict[str, str]:
+    return {node.id: stream for node, _, stream in stream_ends(graph) if isinstance(node, TargetNode)}
 
 
 def declared_streams(graph: Graph) -> Iterator[tuple[str, str, pa.Schema]]:
     """The node id, stream and schema of each stream source. A wrong schema is for the plan to report."""
-    for node in graph.nodes.values():
-        if isinstance(node, SourceNode) and node.source.stream:
-            with suppress(RefoldError):
-                if schema := declared_schema_of(node.source, graph):
-                    yield node.id, node.source.stream, schema
-
-
-def written_streams(graph: Graph) -> dict[str, str]:
-    targets = (node for node in graph.nodes.values() if isinstance(node, TargetNode))
-    return {node.id: node.target.stream for node in targets if node.target.stream}
+    for node, end, stream in stream_ends(graph):
+        with suppress(RefoldError):
+            if isinstance(node, SourceNode) and (schema := declared_schema_of(end, graph)):
+                yield node.id, stream, schema
 
 
 def live_nodes(graph: Graph) -> set[str]:
@@ -54,7 +51,7 @@ def streaming_mistakes(plan: Plan) -> list[Mistake]:
     if not live and not written_streams(graph):
         return []
     mistakes = Mistakes()
-    if any(end.options for _, end in stream_ends(graph)):
+    if any(end.options for _, end, _ in stream_ends(graph)):
         mistakes += carrier_mistakes(plan)
     if graph.max_rejects is not None:
         mistakes.append(Mistake("a stream has no end, so its bad records have no limit", ("max_rejects",)))

@@ -63,8 +63,8 @@ class Store:
             return read_log(self.log, stream, offset, limit)
         if not broker.is_json(stream) and schema is None:
             raise RunError(f"the schema of the stream {stream} is not known until its pipeline runs")
-        codec = None if broker.is_json(stream) else self.places.codec(stream, schema)
-        return read_topic(self._browser, broker.topic(stream), codec, offset, limit)
+        decode = None if broker.is_json(stream) else self.places.decoder(stream, schema)
+        return read_topic(self._browser, broker.topic(stream), decode, offset, limit)
 
     def extents(self, stream: str) -> list[tuple[int, int]]:
         """The first and next offset of each partition. For a broker, as they were a moment ago."""

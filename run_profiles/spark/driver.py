@@ -14,11 +14,12 @@ from refold.execution.run import Run
 from refold.plugins.processor import WholeStep
 from refold.plugins.source import SourceSplit
 
+from ..local import Inlet, has_read_enough
 from .jobs import Jobs, check_executors
 from .session import connected
 from .settings import SparkSettings
 from .shuffles import Feed, whole_step_items
-from .tasks import Inlet, Item, Reading, TaskReport, Tasks, has_read_enough
+from .tasks import Item, Reading, TaskReport, Tasks
 
 _CHUNK_NUMBERS = 1 << (63 - POSITION_BITS)
 _MOST_FILES_PER_TASK = 256

@@ -16,10 +16,11 @@ from refold.errors import RunError
 from refold.plugins.processor import WholeStep
 from refold.relational.batches import Numbers
 
+from ..local import Inlet
 from .failures import marking_failures
 from .jobs import Jobs
 from .parcels import ROW_BITS, Parcel, hash_buckets, range_bounds, range_buckets, sort_keys
-from .tasks import BucketResult, Inlet, Item, Tasks
+from .tasks import BucketResult, Item, Tasks
 
 _MOST_BUCKETS = 2000
 _SAMPLES_PER_BUCKET = 100

@@ -3,7 +3,6 @@
 import gc
 import pickle
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -21,8 +20,8 @@ from pyspark import Broadcast, SparkFiles
 from avpath.arrow.columns import record_batch
 from refold.errors import RunError
 from refold.execution.outcome import ChunkRead, Outcome, UntracedError, outcomes_of
-from refold.execution.stage import Stage, Work, blamed_on
-from refold.plugins.processor import Records, Spool, WholeStep, Workspace
+from refold.execution.stage import Stage, Work
+from refold.plugins.processor import Records, WholeStep, Workspace
 from refold.plugins.sink import Share
 from refold.plugins.source import SourceSplit
 from refold.relational.batches import Numbers, origins_of
@@ -30,10 +29,9 @@ from refold.relational.ordering import order_of
 from refold.relational.sorting import sort
 from refold.relational.spool import RecordSpool
 
+from ..local import Inlet, has_read_enough, run_whole_step, spools_for, step_is_full, whole_step_tasks
 from .failures import marking_failures
 from .parcels import Parcel, in_order_of_places
-
-Inlet = tuple[str, int]  # a whole step's node id, and which of its inputs
 
 
 class Reading(Struct, frozen=True):
@@ -80,18 +78,6 @@ def _freeze_imports(_module_count: int) -> None:
     gc.freeze()
 
 
-def step_is_full(work: Work, rows: Counter[Inlet], name: str, side: int) -> bool:
-    step = work.plan.steps[name]
-    return isinstance(step, WholeStep) and step.enough is not None and rows[name, side] >= step.enough
-
-
-def has_read_enough(work: Work, head: str, rows: Counter[Inlet]) -> bool:
-    """Only a schema that is final lets the rest of the input go unread."""
-    source = work.plan.sources.get(head)
-    is_final = source is not None and source.inferred.final
-    return is_final and work.wants_no_more(head, lambda *inlet: step_is_full(work, rows, *inlet))
-
-
 class Tasks(Struct, frozen=True):
     """The tasks of one stage. Each public method is a function for `mapPartitions`."""
 
@@ -101,14 +87,10 @@ class Tasks(Struct, frozen=True):
     memory: int
 
     def read(self, readings: Iterable[Reading]) -> Iterator[Item]:
-        def outcomes() -> Iterator[Outcome]:
-            for reading in ours:
-                loads = stage.loads(reading.splits, iter(reading.chunk_numbers))
-                yield from outcomes_of(partial(stage.read, load) for load in loads)
-
         with marking_failures():
-            stage, ours = self._stage, list(readings)
-            yield from self._finish(outcomes())
+            stage, (reading,) = self._stage, readings
+            loads = stage.loads(reading.splits, iter(reading.chunk_numbers))
+            yield from self._finish(outcomes_of(partial(stage.read, load) for load in loads))
 
     def count(self, splits: Iterable[SourceSplit]) -> Iterator[int]:
         with marking_failures():
@@ -119,7 +101,7 @@ class Tasks(Struct, frozen=True):
         with self._workspace() as workspace:
             spools = self._spooled(parcels, workspace, lambda parcel: parcel.origins)
             spent = Outcome()
-            yield from self._process(self._run_step(spools, workspace, spent), spent)
+            yield from self._process(run_whole_step(self._stage, spools, workspace, spent), spent)
 
     def run_bucket(self, parcels: Iterable[Parcel]) -> Iterator[BucketResult]:
         """The step alone, for one bucket of keys, and last its time. Results keep their first row's place."""
@@ -127,7 +109,9 @@ class Tasks(Struct, frozen=True):
             index = _RowIndex(file)
             spools, spent = self._spooled(parcels, workspace, index.numbered), Outcome()
             try:
-                for batch, numbers in self._run_step(spools, workspace, spent) if index.rows else ():
+                for batch, numbers in (
+                    run_whole_step(self._stage, spools, workspace, spent) if index.rows else ()
+                ):
                     origins, places = index.look_up(numbers)
                     yield Parcel.of(0, Records(batch, origins), places)
             except UntracedError as error:
@@ -172,31 +156,15 @@ class Tasks(Struct, frozen=True):
 
     def _spooled(
         self, parcels: Iterable[Parcel], workspace: Workspace, origins: Callable[[Parcel], Numbers]
-    ) -> Sequence[Spool]:
-        share = workspace.memory // max(4, 2 * len(self._step.prepare))
-        spools = [RecordSpool(prepare.schema, share, workspace.folder) for prepare in self._step.prepare]
+    ) -> Sequence[RecordSpool]:
+        (spools,) = spools_for([self._step], workspace)
         for parcel in in_order_of_places(parcels, workspace.folder):
             spool = spools[parcel.side]
             spool.append(Records(parcel.batch(spool.schema), origins(parcel)))
-        for spool in spools:
-            spool.close()
         return spools
 
-    def _run_step(self, spools: Sequence[Spool], workspace: Workspace, spent: Outcome) -> Iterator[Records]:
-        counts, started = spent.counts[self.head], time.perf_counter()
-        with blamed_on(self._stage.plan.graph.nodes[self.head]):
-            for records in self._step.run(spools, workspace):
-                counts.seconds += time.perf_counter() - started
-                yield records
-                started = time.perf_counter()
-        counts.seconds += time.perf_counter() - started
-
-    def _process(self, results: Iterable[Records], spent: Outcome) -> Iterator[Item]:
-        def outcomes() -> Iterator[Outcome]:
-            yield from outcomes_of(partial(self._stage.process, records) for records in results)
-            yield spent
-
-        return self._finish(outcomes())
+    def _process(self, results: Iterator[Records], spent: Outcome) -> Iterator[Item]:
+        return self._finish(outcomes_of(whole_step_tasks(self._stage, results, spent)))
 
     def _finish(self, outcomes: Iterable[Outcome]) -> Iterator[Item]:
         """Stages what is encoded and passes on what is prepared, in places that start at 0."""
