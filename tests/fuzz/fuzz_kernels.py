@@ -17,7 +17,7 @@ SECONDS_TO_CALL_IT_A_HANG = 120
 
 def checks_in(folder):
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    from support import avro_random, bulk_cases, csv_cases, json_cases, loop_cases
+    from support import avro_random, bulk_cases, csv_cases, json_cases, loop_cases, parquet_cases
 
     def write_json(chance):
         json_cases.check_round_trip(chance, folder / "case.jsonl")
@@ -30,6 +30,7 @@ def checks_in(folder):
         "json-write": write_json,
         "csv-read": lambda chance: csv_cases.check_reading(chance, folder / "case.csv"),
         "csv-write": csv_cases.check_writing,
+        "parquet-write": lambda chance: parquet_cases.check_writing(chance, folder),
         "selections": bulk_cases.check_bulk,
         "functions": loop_cases.check_loops,
     }

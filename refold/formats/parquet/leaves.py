@@ -3,9 +3,34 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
+from msgspec import Struct
 
 from avpath import types
 from refold.schemas import nesting
+
+
+class Leaf(Struct, frozen=True):
+    path: tuple[str, ...]
+    type: pa.DataType
+    is_repeated: bool  # inside an array or a map
+
+    @property
+    def name(self) -> str:
+        """By which pyarrow takes its settings."""
+        return ".".join(self.path)
+
+
+def leaves_of(field: pa.Field, path: tuple[str, ...], is_repeated: bool = False) -> Iterator[Leaf]:
+    if pa.types.is_struct(field.type):
+        for child in field.type:
+            yield from leaves_of(child, (*path, child.name), is_repeated)
+    elif types.is_map(field):
+        yield Leaf((*path, "key_value", "key"), field.type.key_type, True)
+        yield from leaves_of(types.member(field), (*path, "key_value", "value"), True)
+    elif types.is_array(field):
+        yield from leaves_of(types.member(field), (*path, "list", "element"), True)
+    else:
+        yield Leaf(path, field.type, is_repeated)
 
 
 def leaf_arrays(array: pa.Array) -> Iterator[pa.Array]:

@@ -1,29 +1,25 @@
-"""Parquet output. pyarrow writes a file on one thread, so each row group is made as a file of its own.
-
-A large group, and the last, are made as several files of some columns each. `footers` joins them all.
-"""
+"""Parquet output. Row groups are encoded side by side; a large one, and the last, some columns at a time."""
 
 import math
 import pickle
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby, islice
 from typing import BinaryIO, ClassVar, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field
 
-from avpath import types
 from avpath.arrow.needs import EVERYTHING
 from avpath.errors import BadValuesError
 from refold.base.threads import OrderedPool, usable_cores
 from refold.errors import RunError
 from refold.formats.parquet import field_ids, storage
-from refold.formats.parquet.footers import MAGIC, Joiner
-from refold.formats.parquet.leaves import leaf_arrays
+from refold.formats.parquet.footers import MAGIC, Footer, LeafChunk, chunks_in
+from refold.formats.parquet.leaves import leaf_arrays, leaves_of
 from refold.plugins.format import File, FileWriter, Inferred, OutputFormat, Split, Writer
 from refold.schemas.conforming import conformer
 from refold.schemas.evolution import drifted, unfit
@@ -42,6 +38,7 @@ _ASIDE_IN_MEMORY_BYTES = 4 << 20
 _SAMPLE_VALUES = 4096
 _MOST_ENTRIES = 24_000  # a larger dictionary doubles the time to write, and saves little over snappy
 _SHARED_BYTES = 1 << 20  # a smaller group is not worth several threads
+_FAST_FROM_BYTES, _LARGEST_PAGE_BYTES = 1 << 20, 256 << 20
 _MOST_THREADS = usable_cores()
 
 
@@ -164,12 +161,13 @@ class _RowGroups(FileWriter[pa.RecordBatch]):
         self.codec = codec
         self.batches: list[pa.RecordBatch] = []
         self.rows = self.size = 0
-        self.paths = list(_leaf_paths(types.root_field(stored), ()))
-        least = 0.5 if len(self.paths) <= _FEW_LEAVES else 1
-        self.growth = min(max(len(self.paths) / _GROUP_LEAVES, least), _MOST_GROWTH)
+        self.column_leaves = [list(leaves_of(field, (field.name,))) for field in stored]
+        self.leaves = list(chain.from_iterable(self.column_leaves))
+        least = 0.5 if len(self.leaves) <= _FEW_LEAVES else 1
+        self.growth = min(max(len(self.leaves) / _GROUP_LEAVES, least), _MOST_GROWTH)
         self.dictionaries: list[str] | None = None
-        self.pool = OrderedPool[pa.Buffer](_MOST_THREADS)
-        self.joiner = Joiner(self._as_file([], range(len(stored))))
+        self.pool = OrderedPool[tuple[list[LeafChunk], int]](_MOST_THREADS)
+        self.footer = Footer(self._as_file([], range(len(stored))), len(self.leaves))
         stream.write(MAGIC)
 
     def write(self, piece: pa.RecordBatch) -> None:
@@ -188,23 +186,39 @@ class _RowGroups(FileWriter[pa.RecordBatch]):
             self._end_group(parts=1 if self.size < _SHARED_BYTES else _MOST_THREADS)
         self._append_encoded(leaving=0)
         self.pool.close()
-        self.stream.write(self.joiner.ending())
+        self.stream.write(self.footer.ending())
 
     def _end_group(self, parts: int) -> None:
         sample = max(self.batches, key=len)[:_SAMPLE_VALUES]
         if self.dictionaries is None:
-            pairs = zip(self.paths, leaf_arrays(sample.to_struct_array()), strict=False)
-            self.dictionaries = [path for (path, _), leaf in pairs if _repeats(leaf, self.rows / len(sample))]
+            pairs = zip(self.leaves, leaf_arrays(sample.to_struct_array()), strict=False)
+            self.dictionaries = [leaf.name for leaf, some in pairs if _repeats(some, self.rows / len(sample))]
+        fast = _FAST_FROM_BYTES <= self.size <= _LARGEST_PAGE_BYTES
         for columns in _shares(sample, parts):
             self._append_encoded(leaving=_MOST_THREADS - 1)
-            self.pool.start(
-                partial(self._as_file, [batch.select(columns) for batch in self.batches], columns)
-            )
+            self.pool.start(partial(self._encoded, self.batches, columns, fast))
         self.batches, self.rows, self.size = [], 0, 0
 
     def _append_encoded(self, leaving: int) -> None:
-        for file in self.pool.results(leaving):
-            self.stream.write(self.joiner.add(file))
+        for chunks, rows in self.pool.results(leaving):
+            for chunk in chunks:
+                self.stream.writelines(chunk.pages)
+                self.footer.add(chunk, rows)
+
+    def _encoded(
+        self, batches: list[pa.RecordBatch], columns: list[int], fast: bool
+    ) -> tuple[list[LeafChunk], int]:
+        """The columns' chunks, and their number of rows."""
+        done: dict[int, list[LeafChunk] | None] = dict.fromkeys(columns)
+        if fast:
+            from refold.formats.parquet.fast_writing import FastEncoder
+
+            encoder = FastEncoder(batches, self.codec, set(self.dictionaries or ()))
+            done = {n: encoder.chunks(n, self.stored.field(n), self.column_leaves[n]) for n in columns}
+        left = [n for n in columns if done[n] is None]
+        others = iter(chunks_in(self._as_file(batches, left)) if left else ())
+        chunks = (done[n] or islice(others, len(self.column_leaves[n])) for n in columns)
+        return list(chain.from_iterable(chunks)), sum(map(len, batches))
 
     def _as_file(self, batches: list[pa.RecordBatch], columns: Sequence[int]) -> pa.Buffer:
         sink = pa.BufferOutputStream()
@@ -215,14 +229,14 @@ class _RowGroups(FileWriter[pa.RecordBatch]):
                 compression=self.codec,
                 use_dictionary=self.dictionaries or False,
                 # Query engines skip row groups only by values that stand outside arrays and maps.
-                write_statistics=[path for path, repeated in self.paths if not repeated],
+                write_statistics=[leaf.name for leaf in self.leaves if not leaf.is_repeated],
                 data_page_version="1.0",  # which every reader knows
                 write_batch_size=8192,
                 write_page_checksum=True,
                 store_schema=False,
             ) as parquet:
                 if batches:
-                    parquet.write_table(pa.Table.from_batches(batches))
+                    parquet.write_table(pa.Table.from_batches(batches).select(columns))
                 else:
                     parquet.add_key_value_metadata(storage.details_entry(self.stored))
         except pa.ArrowException as error:
@@ -237,22 +251,6 @@ def _shares(sample: pa.RecordBatch, parts: int) -> list[list[int]]:
     edges = list(accumulate((column.nbytes + 1 for column in sample.columns), initial=0))
     runs = groupby(range(sample.num_columns), lambda n: (edges[n] + edges[n + 1]) * parts // (2 * edges[-1]))
     return [list(run) for _, run in runs]
-
-
-def _leaf_paths(
-    field: pa.Field, names: tuple[str, ...], repeated: bool = False
-) -> Iterator[tuple[str, bool]]:
-    """The name by which pyarrow takes each leaf's settings, and whether it is inside an array or map."""
-    if pa.types.is_struct(field.type):
-        for child in field.type:
-            yield from _leaf_paths(child, (*names, child.name), repeated)
-    elif types.is_map(field):
-        yield ".".join((*names, "key_value", "key")), True
-        yield from _leaf_paths(types.member(field), (*names, "key_value", "value"), True)
-    elif types.is_array(field):
-        yield from _leaf_paths(types.member(field), (*names, "list", "element"), True)
-    else:
-        yield ".".join(names), repeated
 
 
 def _repeats(leaf: pa.Array, scale: float) -> bool:

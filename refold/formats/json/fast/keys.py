@@ -12,14 +12,13 @@ from avpath.kernels.machine import (
     equal_run,
     load32,
     load64,
-    signed,
     store32,
     store64,
     unsigned,
 )
+from refold.formats.scanning.hashing import hash_bytes
 from refold.formats.window import Bytes
 
-_MIXER = unsigned(0x9E3779B97F4A7C15)
 _MOST_PROBES = 64
 
 # Records mostly repeat their keys in one order. A guess is the text that last led from some point to a value:
@@ -51,21 +50,6 @@ def learn(guess: Any, start: int, end: int, container: int, slot: int, code: int
     guess.container = container * (guess.trust > _LEAST_TRUST)
 
 
-def hash_key(seed: int, text: Bytes, at: int, length: int) -> int:
-    """32 bits."""
-    state = (seed << 8) + length
-    while True:
-        word = load64(text, at)
-        if length < 8:
-            word &= (1 << 8 * length) - 1
-        state = signed((unsigned(state) * _MIXER ^ unsigned(word)) * _MIXER)
-        if length <= 8:
-            return (state >> 32) & 0xFFFFFFFF
-        state ^= state >> 32
-        at += 8
-        length -= 8
-
-
 def _place(table: Bytes, code: int) -> int:
     return (code * len(table)) >> 32 & -8  # the top bits of a product are the best mixed
 
@@ -74,7 +58,7 @@ def index_fields(index: Bytes, nodes: Any, names: Bytes) -> None:
     for number in range(len(nodes)):
         node = nodes[unsigned(number)]
         if node.name_length >= 0:
-            place = _place(index, hash_key(node.parent, names, node.name_start, node.name_length))
+            place = _place(index, hash_bytes(node.parent, names, node.name_start, node.name_length))
             while load32(index, place):
                 place = (place + 8) & (len(index) - 1)
             store32(index, place, number)
@@ -104,7 +88,7 @@ def find_field(
 
 def is_new_key(table: Bytes, record: int, opened: int, text: Bytes, at: int, length: int) -> bool:
     """False if the map may have this key already. What other records left in the table counts as free."""
-    code = hash_key(opened, text, at, length)
+    code = hash_bytes(opened, text, at, length)
     entry = (record + 1) << 32 | code
     place, probes = _place(table, code), 0
     while load64(table, place) >> 32 == record + 1:

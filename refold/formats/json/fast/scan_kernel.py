@@ -22,7 +22,6 @@ from refold.formats.json.chunks import Offsets
 from refold.formats.json.fast.keys import (
     find_field,
     guess_at,
-    hash_key,
     index_fields,
     is_new_key,
     is_right,
@@ -45,6 +44,7 @@ from refold.formats.json.fast.skipping import (
 )
 from refold.formats.json.fast.strings import QUOTE, mark_specials, string_end, unescape
 from refold.formats.json.shapes import EXACT_IN_DOUBLE
+from refold.formats.scanning.hashing import hash_bytes
 from refold.formats.scanning.number_reading import MINUS, POINT, to_double
 from refold.formats.window import NEWLINE, Bytes
 
@@ -138,7 +138,7 @@ def _scan_record(
                 if escaped:
                     source, name, length = key, 0, unescape(key, 0, text, start, key_end - 1)
                 if within.storage == RECORD:
-                    code = hash_key(container, source, name, length)
+                    code = hash_bytes(container, source, name, length)
                     slot = find_field(field_index, nodes, names, container, code, source, name, length)
                     if (slot == DECLINE) & (within.takes_all == 0):
                         slot = SKIPPED

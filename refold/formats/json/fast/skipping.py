@@ -3,9 +3,10 @@
 from typing import Any
 
 from avpath.kernels.machine import load8, load32
-from refold.formats.json.fast.keys import guess_at, hash_key, is_right, learn
+from refold.formats.json.fast.keys import guess_at, is_right, learn
 from refold.formats.json.fast.numbers import read_number
 from refold.formats.json.fast.strings import QUOTE, failed, string_end
+from refold.formats.scanning.hashing import hash_bytes
 from refold.formats.window import Bytes
 
 OPEN_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COMMA, COLON, _SPACE = b"{[],: "
@@ -61,7 +62,7 @@ def skip_value(text: Bytes, marks: Bytes, guesses: Any, point: int, at: int, roo
                 end = after_colon(text, key_end)
                 if (load8(text, start - 1) != QUOTE) | (end == failed(text)):
                     return failed(text), point
-                learn(guess, at, end, SKIPPED, SKIPPED, hash_key(seed, text, start, key_end - start))
+                learn(guess, at, end, SKIPPED, SKIPPED, hash_bytes(seed, text, start, key_end - start))
                 at = end
             point = guess.next
         at = skip_space(text, at)
