@@ -1,6 +1,6 @@
 """A destination with `normalize`: the root table and its siblings, each bound as a destination of its own."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ from refold.storage.urls import locate
 if TYPE_CHECKING:
     from refold.schemas.flat_tables import FlatTables
 
+_ANY = pa.schema([("any", pa.string())])
 _SPELLING = {"delimiter", "compression"}  # the options that a file is read back with
 
 
@@ -57,10 +58,11 @@ class Siblings(Destination):
         Raises `RunError` if a sibling's name is another table's, or an array's items would go astray.
         """
         written = {table.suffix: table for table in self.tables.tables}
-        stale = []
+        stale, columns = [], dict[str, Collection[str]]()
         for suffix in sorted(self._stored_suffixes()):
-            if not (stored := self._stored_schema(suffix)):
+            if not (stored := self._stored_schema(self._bind(suffix, _ANY))):
                 continue
+            columns[suffix] = stored.names
             if table := written.get(suffix):
                 if self._mode != "overwrite" and not set(table.indexes) <= set(stored.names):
                     raise RunError(
@@ -77,6 +79,27 @@ class Siblings(Destination):
                         f"  make it one first, with `update: {{'{path}': '.{{true}}'}}`"
                     )
         self._stale = [each for each in stale if self._mode != "append" and str(each) not in outputs]
+        if self._mode in ("append", "merge"):
+            self._refuse_earlier_lone_items(columns)
+
+    def _refuse_earlier_lone_items(self, columns: Mapping[str, Collection[str]]) -> None:
+        """A run that met no array made columns of the item. `columns` are those of the stored children."""
+        for parent, place in zip(self.tables.tables, self._written, strict=True):
+            if not parent.children or not (stored := self._stored_schema(place)):
+                continue
+            filled = {field.name for field in stored if not pa.types.is_null(field.type)}
+            for child in parent.children:
+                name = child.indexes[-1].removesuffix("_index")
+                new = {part.field.name for part in child.flat.parts}.difference(columns.get(child.suffix, ()))
+                as_lone = {f"{name}_{column}" for column in new} | ({name} if "value" in new else set())
+                if found := sorted(as_lone & filled - set(parent.schema.names)):
+                    raise RunError(
+                        f"cannot add to {self}: {child.path} is an array in these records, but its earlier "
+                        f"values were lone items, which are in {', '.join(found)} of {place}\n"
+                        f"  to leave them there, give the array's table another name, with "
+                        f"`rename: {{'{child.path}': {name}_list}}`; to have all in one table, "
+                        "load every record again with `mode: overwrite`"
+                    )
 
     def _bind(self, suffix: str, schema: pa.Schema) -> Destination:
         return (self._sink.sibling(suffix) if suffix else self._sink).bind(self._context, schema)
@@ -98,8 +121,7 @@ class Siblings(Destination):
             if name.startswith(f"{stem}_") and name.endswith(ending):
                 yield name.removeprefix(stem).removesuffix(ending)
 
-    def _stored_schema(self, suffix: str) -> pa.Schema | None:
-        place = self._bind(suffix, pa.schema([("any", pa.string())]))
+    def _stored_schema(self, place: Destination) -> pa.Schema | None:
         if isinstance(place, Table):
             return place.stored_schema()
         assert isinstance(place, FileDestination) and isinstance(self._sink, FileSink)
@@ -140,13 +162,11 @@ def _sites_beside(sink: FileSink) -> list[Site]:
 
 def _files(place: FileDestination) -> list[File]:
     """The file, or the largest part."""
-    entries = {place.location: place.location.stat()}
-    if not place.single_file:
-        entries = {
-            place.location / name: entry for name, entry in place.location.entries().items() if is_part(name)
-        }
-    files = [File(at, entry.size, entry.modified) for at, entry in entries.items() if entry]
-    return sorted(files, key=lambda file: file.size)[-1:]
+    site = Site(place.location, place.single_file)
+    if place.single_file:
+        return [file] if (file := site.stored_file()) else []
+    parts = (File.of(place.location / path, entry) for path, entry in site.contents() if is_part(path))
+    return sorted(parts, key=lambda file: file.size)[-1:]
 
 
 class SiblingOutputs(Share):

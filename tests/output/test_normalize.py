@@ -313,3 +313,25 @@ def test_a_merge_replaces_the_child_rows_of_changed_keys(run, tmp_path, monkeypa
             "t_a": [(0, 0, 70), (1, 0, 1), (1, 1, 1), (3, 0, 3), (3, 1, 3), (4, 0, 14)],
             "t_b": [(1, 0, 1), (3, 0, 3)],
         }
+
+
+GROWING = ["out/t.jsonl", "out/t, format: parquet, partition_by: id", "out/t.sqlite, table: t"]
+
+
+@pytest.mark.parametrize("place", GROWING)
+@pytest.mark.parametrize("item", [{"x": 1}, "text"])
+def test_an_array_after_days_with_only_lone_items(run, place, item):
+    to = f"path: {place}, mode: append"
+    run([{"id": 1, "k": 0, "a": item}], to)
+    run([{"id": 2, "k": 0, "a": []}], to)
+    with pytest.raises(RunError, match="its earlier values were lone items") as caught:
+        run([{"id": 3, "k": 0, "a": [item, item]}], to)
+    report = run(None, to, rest=f"steps:\n- {str(caught.value).split('`')[1]}")
+    assert [table.records for table in report.outputs[0].tables] == [1, 2]
+
+
+@pytest.mark.parametrize("place", GROWING)
+def test_an_array_after_days_with_only_nulls(run, place):
+    run([{"id": 1, "a": None, "a_count": 0}], to := f"path: {place}, mode: append")
+    report = run([{"id": 2, "k": 0, "a": ["x"]}], to)
+    assert [table.records for table in report.outputs[0].tables] == [1, 1]
