@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from refold.planning.plan import Plan
 
-_SIDE = "An .avsc file, a data file, or a pipeline for its output (`P.yaml#NAME` picks one)."
+_SIDE = "An .avsc file, a data file, a table (`DATABASE#TABLE`), or a pipeline's output (`P.yaml#NAME`)."
 
 
 class _ShowByDefault(TyperGroup):
@@ -95,12 +95,14 @@ def diff(
 
     from refold.schemas.changes import changes
 
+    options = pairs(input_options, "--in") | ({"format": format_name} if format_name else {})
+
     def schema_of(path: str) -> "pa.Schema":
         file, _, name = path.partition("#")
         if file.endswith((".yaml", ".yml")):
             return _output_schema(file, name, profile, pairs(settings, "--set"))
         declared = nullcontext({"inline": [], "schema": literal(path)})
-        source = declared if path.endswith(".avsc") else source_of([path], format_name, input_options)
+        source = declared if path.endswith(".avsc") else _side(path, new if path == old else old, options)
         (found,) = _scanned(source, profile).schemas.values()
         return found
 
@@ -124,6 +126,30 @@ def diff(
         )
     if (readers and keep != Keep.OLD_DATA) or (old_data and keep != Keep.READERS):
         raise typer.Exit(1)
+
+
+def _side(path: str, other: str, options: dict[str, str]) -> AbstractContextManager[dict[str, Any]]:
+    """Where a table meets a file, each is given only the options that can be meant for it."""
+    from refold.formats.endings import format_of
+    from refold.planning.endpoints import plugin_name
+    from refold.plugins import registry
+    from refold.plugins.validation import key_names
+
+    def plugin_of(side: str) -> str | None:
+        place = side.partition("#")[0]
+        return plugin_name("sources", None, place) or (
+            None if format_of(side) else plugin_name("sources", options.get("format"), place)
+        )
+
+    own, others = plugin_of(path), plugin_of(other)
+    if own and "#" in path:
+        path, _, table = path.partition("#")
+        options = options | {"table": table}
+    if bool(own) != bool(others):
+        of_table = {*key_names(registry.load("sources", own or others))}
+        of_table |= {"format"} if options.get("format") in registry.installed("sources") else set()
+        options = {key: value for key, value in options.items() if (key in of_table) == bool(own)}
+    return source_of([path], None, [f"{key}={value}" for key, value in options.items()])
 
 
 def _scanned(source: AbstractContextManager[dict[str, Any]], profile: str | None) -> "Plan":

@@ -1,6 +1,8 @@
 import io
 import itertools
 import json
+import sqlite3
+from contextlib import closing
 
 import fastavro
 import pytest
@@ -91,3 +93,15 @@ def test_a_data_file_against_one_of_a_pipelines_outputs(tmp_path):
         **breaks,
         "changes": [{"path": ".id", "change": "was long, is now string", **breaks}],
     }
+
+
+@pytest.mark.parametrize("table", [["shop.sqlite#orders"], ["shop.sqlite", "--in", "table=orders"]])
+def test_a_sql_table_is_compared_with_a_file(tmp_path, table):
+    with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as database:
+        database.executescript("CREATE TABLE orders (id INTEGER, name TEXT); CREATE TABLE other (id INTEGER)")
+    (tmp_path / "new.csv").write_text("id|name|tier\n1|a|b\n")
+    result = refold("schema", "diff", *table, "new.csv", "--in", "delimiter=|", cwd=tmp_path)
+    assert (result.returncode, result.stdout.splitlines()[:1]) == (0, [".tier: added, as string?"]), result
+    assert refold("schema", "diff", *table, "shop.sqlite#other", cwd=tmp_path).stdout.startswith(
+        ".name: removed"
+    )
