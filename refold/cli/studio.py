@@ -1,15 +1,21 @@
+import zlib
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from refold.cli.serve import Folder, require_server_extra
+from refold.errors import RunError
 from refold.terminal.options import ProfileName
+
+_PORTS = range(20_000, 30_000)
 
 
 def studio(
     folder: Folder = Path(),
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")] = 0,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default the folder's own, or a free one.")
+    ] = None,
     profile: ProfileName = None,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
@@ -25,7 +31,14 @@ def studio(
     token, _ = server_token()
     app = create_studio(folder, token, profile)
     app.state.project.check_profile()
-    listener, url = listen("127.0.0.1", port)
+    # The browser keeps unsaved work by port, so a folder gets the same one at each start.
+    usual = _PORTS[zlib.crc32(bytes(app.state.project.folder)) % len(_PORTS)]
+    try:
+        listener, url = listen("127.0.0.1", usual if port is None else port)
+    except RunError:
+        if port is not None:
+            raise
+        listener, url = listen("127.0.0.1", 0)
     link = f"{url}/?{urlencode({'token': token})}"
     print(f"The studio for {app.state.project.folder} is at\n  {link}\nCtrl+C stops it.", flush=True)
     if browser:
