@@ -18,12 +18,12 @@ from refold.execution.rejects_file import as_lines, rejects_destination
 from refold.execution.report import Report, report_of
 from refold.execution.run import Progress, Run
 from refold.execution.stage import Work
-from refold.files.permissions import shared_permissions
+from refold.files.permissions import OWNER, shared_permissions
 from refold.files.source import files_among
 from refold.planning.mending import mended
 from refold.planning.plan import Plan
 from refold.planning.pushdown import narrowed
-from refold.planning.sources import plugin_places
+from refold.planning.sources import plugin_places, plugin_sources
 from refold.plugins.format import SchemaMisfitError
 from refold.plugins.processor import Records
 from refold.plugins.sink import Destination
@@ -176,5 +176,7 @@ def _work(plan: Plan, taps: Collection[str], keeps_rejects: bool) -> Work:
 def _rejects_writer(plan: Plan, transaction: Transaction) -> Callable[[Sequence[BadRecord]], None] | None:
     if (destination := rejects_destination(plan.graph)) is None:
         return None
-    output = transaction.open(destination, permissions=shared_permissions(files_among(plan.inputs)))
+    reads_table = any(plugin_sources(plan.graph))  # nothing tells who may read that
+    permissions = OWNER if reads_table else shared_permissions(files_among(plan.inputs))
+    output = transaction.open(destination, permissions)
     return lambda bad_records: output.write(destination.prepare(as_lines(bad_records), False))

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from refold.storage.location import File
 
-_OWNER, _GROUP, _OTHERS = 0o600, 0o060, 0o006
+OWNER, _GROUP, _OTHERS = 0o600, 0o060, 0o006
 
 
 def shared_permissions(files: Iterable[File]) -> int:
     """Permission bits. Nothing tells which local users may read a remote file, so only the owner may."""
-    bits, folders = _OWNER | _GROUP | _OTHERS, set[str]()
+    bits, folders = OWNER | _GROUP | _OTHERS, set[str]()
     for file in files:
         if not file.location.is_local:
-            return _OWNER
+            return OWNER
         with suppress(OSError):  # such as records in memory
             bits &= _open_to(os.stat(file.location.path), 0o4)
             folders.add(os.path.dirname(file.location.path))
@@ -29,6 +29,6 @@ def shared_permissions(files: Iterable[File]) -> int:
 
 def _open_to(status: os.stat_result, right: int) -> int:
     if status.st_mode & right:
-        return _OWNER | _GROUP | _OTHERS
+        return OWNER | _GROUP | _OTHERS
     # A new file gets this process's group, which may be another one.
-    return _OWNER | _GROUP if status.st_mode & right << 3 and status.st_gid == os.getegid() else _OWNER
+    return OWNER | _GROUP if status.st_mode & right << 3 and status.st_gid == os.getegid() else OWNER

@@ -242,13 +242,19 @@ def with_text_declared(schema: pa.Schema, source: SourceKeys) -> pa.Schema:
     )
 
 
+def plugin_sources(graph: Graph) -> Iterator[Source]:
+    """Those that are not files, such as tables."""
+    for node in graph.sources:
+        with suppress(PipelineError):  # the plan reports it
+            if node.source.path and not isinstance(source := source_of(node.source, graph), Files):
+                yield source
+
+
 def plugin_places(graph: Graph) -> Iterator[Location]:
     """The files and folders that plugin sources read, which their inputs do not list."""
-    for node in graph.sources:
-        if node.source.path:
-            with suppress(PipelineError):  # such as the URL of a database
-                if not isinstance(source := source_of(node.source, graph), Files):
-                    yield from (locate_in(graph, path) for path in source.reaches())
+    for source in plugin_sources(graph):
+        with suppress(PipelineError):  # such as the URL of a database
+            yield from (locate_in(graph, path) for path in source.reaches())
 
 
 def names_above_objects(schema: pa.Schema) -> frozenset[str]:

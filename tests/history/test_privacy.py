@@ -98,3 +98,13 @@ def test_rejects_are_no_more_open_than_their_input(file, folder, wanted):
         (top / "bad.jsonl").chmod(0o644)
         saved(top, "rejects: bad.jsonl\nfrom: in\nsteps: [update: {.n: long(.)}]\nto: out.jsonl").run()
         assert (top / "bad.jsonl").stat().st_mode & 0o777 == wanted
+
+
+def test_the_rejects_of_a_table_are_private(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "in.sqlite")) as database:
+        database.executescript("CREATE TABLE t (n TEXT); INSERT INTO t VALUES ('1'), ('x')")
+    (tmp_path / "bad.jsonl").touch()
+    (tmp_path / "bad.jsonl").chmod(0o644)
+    text = "rejects: bad.jsonl\nfrom: {path: in.sqlite, table: t}\nsteps: [update: {.n: long(.)}]\nto: o.csv"
+    assert saved(tmp_path, text).run().rejected == 1
+    assert (tmp_path / "bad.jsonl").stat().st_mode & 0o777 == 0o600
