@@ -222,7 +222,7 @@ class Transaction:
                 decided.write_bytes(run.encode())
         try:
             # A journal keeps readers out, which a stream's folder does not need: it only gains files.
-            name = f"{run}.plan" if journals[sites[0]].is_of_stream else f"{run}.journal"
+            name = f"{run}.plan" if self._key and journals[sites[0]].is_of_stream else f"{run}.journal"
             if not is_lone and name.endswith(".journal"):
                 for_each(sites, lambda site: site.confirm_plan(run))
             if not is_lone and not self._key:

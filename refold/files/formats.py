@@ -38,20 +38,25 @@ def format_of_files(given: str | None, files: Sequence[File], has_delimiter: boo
     return TEXT_TABLES.get(only, only)
 
 
-def format_name(given: str | None, file_names: Iterable[str]) -> str:
+def format_name(given: str | None, file_names: Iterable[str], side: registry.Kind = "sources") -> str:
     if given is not None:
         name = given if given in registry.names("formats") else format_of(f"file.{given}")
         if name is None or "." in given:
-            hint = did_you_mean(given, [*registry.names("formats"), *registry.names("sources")])
+            hint = did_you_mean(given, _choices(side))
             raise mistake(f"unknown format {given!r}", "format", hint=hint)
         return name
-    return _only_format({format_of(name): name for name in file_names})
+    return _only_format({format_of(name): name for name in file_names}, side)
 
 
-def _only_format(found: Mapping[str | None, str]) -> str:
+def _choices(side: registry.Kind) -> list[str]:
+    formats = registry.models("formats").items()
+    return [*(name for name, format in formats if format.writes or side == "sources"), *registry.names(side)]
+
+
+def _only_format(found: Mapping[str | None, str], side: registry.Kind = "sources") -> str:
     """`found` has a file's name for each format."""
     if None in found:
-        hint = f"set `format` to one of {', '.join(registry.names('formats'))}"
+        hint = f"set `format` to one of {', '.join(_choices(side))}"
         if len(found) > 1:
             hint = f"pick the files of one format with a glob, such as *.csv, or {hint}"
         raise mistake(f"the ending of {found[None]!r} does not say what format it has", "path", hint=hint)

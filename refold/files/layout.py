@@ -9,15 +9,13 @@ from refold.plugins.component import one_or_list
 from refold.plugins.sink import MergeKeys
 
 Mode = Literal["overwrite", "overwrite_partitions", "create", "append", "merge"]
-_DEFAULT_MODE: Mode = "overwrite"
 
 
 class Layout(MergeKeys):
     """The options of a destination that do not depend on its format."""
 
-    # A factory keeps the default out of forms, because naming `overwrite` allows more than leaving it out.
-    mode: Mode = Field(
-        default_factory=lambda: _DEFAULT_MODE,
+    mode: Mode | None = Field(
+        default=None,
         description="By default `overwrite`, unless that would drop partitions which the run does not write. "
         "`create` never replaces: it takes the next free numbered name. "
         "`merge` keeps one record for each `key`.",
@@ -31,10 +29,6 @@ class Layout(MergeKeys):
     max_records_per_file: PositiveInt | None = Field(
         default=None, description="Start another part after this many records."
     )
-
-    @property
-    def has_mode(self) -> bool:
-        return "mode" in self.model_fields_set
 
     @property
     def keeps_old_parts(self) -> bool:

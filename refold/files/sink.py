@@ -41,9 +41,9 @@ class FileSink(Sink):
         layout = validate(Layout, {key: value for key, value in options.items() if key in own})
         rest = {key: value for key, value in options.items() if key not in own}
         if (compression := compression_of(location.name)) != "none":
-            rest.setdefault("compression", compression)
+            rest["compression"] = rest.get("compression") or compression
         output = format_options(
-            output_format(format_name(format, [location.name])), rest, [*other_keys, *own]
+            output_format(format_name(format, [location.name], "sinks")), rest, [*other_keys, *own]
         )
         return cls.model_construct(
             path=str(location),

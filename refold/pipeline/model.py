@@ -159,6 +159,11 @@ class Target(EndpointKeys):
         default=None, description="The records' key. Each array then becomes a flat table beside this one."
     )
 
+    @property
+    def given_mode(self) -> str | None:
+        """The `mode` among its options. An empty one counts as not given."""
+        return self.options.get("mode")
+
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
         if self.normalize and self.stream:

@@ -112,7 +112,7 @@ def tables_of(key: Key, schema: pa.Schema, marked: pa.Schema, graph: Graph) -> F
 
 
 def check_sink(sink: Sink, target: Target, is_live: bool) -> None:
-    mode = target.options.get("mode")
+    mode = target.given_mode
     if is_live:
         message = "`normalize` needs all the records to know that a key is unique, and a stream has no end"
         raise mistake(

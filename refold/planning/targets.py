@@ -57,7 +57,7 @@ def exit_steps(target: Target, graph: Graph) -> Iterator[tuple[str, Processor]]:
     if target.normalize and not graph.is_live:
         from refold.planning.normalizing import key_steps
 
-        yield from (("normalize", step) for step in key_steps(target.normalize, target.options.get("mode")))
+        yield from (("normalize", step) for step in key_steps(target.normalize, target.given_mode))
 
 
 def with_exit_steps(graph: Graph, mistakes: Mistakes) -> Graph:
@@ -86,7 +86,7 @@ def with_exit_steps(graph: Graph, mistakes: Mistakes) -> Graph:
 
 def sink_of(target: Target, graph: Graph) -> Sink:
     if is_live := graph.is_live:
-        target = target.model_copy(update={"mode": "append"} | target.options)
+        target = target.model_copy(update={"mode": target.given_mode or "append"})
     path = target.path or ""
     sink: Sink = plugin_for("sinks", target, path, graph) or FileSink.of(
         locate_in(graph, path, "path"), target.format, target.options, key_names(Target), is_live
@@ -122,7 +122,7 @@ def bind_target(
     written = [table.schema for table in tables.tables] if tables else [schema]
     if mistakes := [found for each in written for found in _type_mistakes(sink, each)]:
         raise PipelineError(mistakes)
-    context, mode = context_of(graph), target.options.get("mode")
+    context, mode = context_of(graph), target.given_mode
     destination = Siblings(sink, context, tables, mode) if tables else sink.bind(context, schema)
     return merging(destination, sink, marked or schema, graph, answer) if sink.key else destination
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial, reduce
@@ -136,6 +137,7 @@ def _joined(first: Report, second: Report) -> Report:
         **{name: getattr(first, name) + getattr(second, name) for name in counts},
         inputs=list(dict.fromkeys(first.inputs + second.inputs)),
         outputs=list(outputs.values()),
+        passed_over=dict(Counter(first.passed_over) + Counter(second.passed_over)),
         rejects=second.rejects or first.rejects,
         steps=second.steps or first.steps,
     )

@@ -41,7 +41,7 @@ def incremental_mistakes(graph: Graph, document: Any) -> list[Mistake]:
     for source in graph.incremental_sources():
         targets = _targets_of(graph, source)
         for node in targets:
-            if "mode" not in node.target.options:
+            if node.target.given_mode is None:
                 message = "an incremental run has only the new records, and would replace the earlier ones"
                 hint = "set `mode: append`, `merge` or `create`, or `mode: overwrite` to keep only the latest"
                 mistakes[node.id] = Mistake(message, node.at, hint)
@@ -273,7 +273,7 @@ class Increment:
     def _must_have_all(self, output: str, ledger: Ledger) -> bool:
         """Not one that keeps only the latest, nor one that takes a new ledger with it to each new place."""
         node = self._graph.nodes[output]
-        if not isinstance(node, TargetNode) or node.target.options.get("mode") == "overwrite":
+        if not isinstance(node, TargetNode) or node.target.given_mode == "overwrite":
             return False
         return not _may_move(node, self._document) or ledger != _ledger_of(self._graph, node)
 

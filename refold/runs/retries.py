@@ -26,7 +26,7 @@ def retry_key(plan: Plan) -> str | None:
     has_table = any(
         isinstance(each, Table) for each in members_of(plan.destinations.get(n.id) for n in targets)
     )
-    if not has_table and not any(node.target.options.get("mode") in ("append", "create") for node in targets):
+    if not has_table and not any(node.target.given_mode in ("append", "create") for node in targets):
         return None
     nodes = graph.upstream(node.id for node in targets)
     files = [file for name in nodes if name in plan.sources for file in plan.sources[name].reader.inputs]

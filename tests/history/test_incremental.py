@@ -175,3 +175,10 @@ def test_an_output_that_moves_gets_only_the_new_files(tmp_path):
         arrive(tmp_path, number)
         saved(tmp_path, SOURCE + to + "parameters: {night: a}").run(parameters={"night": night})
         assert ids(tmp_path / f"on/{night}.jsonl") == [number]
+
+
+def test_the_report_counts_the_lines_passed_over_while_an_output_catches_up(tmp_path):
+    text = "from: {path: '*.csv', incremental: true}\nto:\n- {path: a.jsonl, mode: append}\n"
+    (tmp_path / "1.csv").write_text("id,n\n1,1\n\n2,2\n")
+    assert (alone := saved(tmp_path, text).run().passed_over)
+    assert saved(tmp_path, text + "- {path: b.jsonl, mode: append}").run().passed_over == alone

@@ -233,3 +233,12 @@ def test_normalized_tables_after_a_kill_at_each_point(tmp_path, to, incremental)
         tables = [read(local(folder / to["path"].replace("/a", name))) for name in ("/a", "/a_tags")]
         assert tables == [[{"id": 1}], [{"id": 1, "tags_index": 0, "value": "x"}]], number
     assert number > 10
+
+
+def test_a_file_named_like_a_streams_commits_with_the_others(tmp_path):
+    names = ["out/part-20260101T000000Z-a.jsonl", "out/b.jsonl"]
+    with killed_when(lambda operation, path: operation == "rename" and path.endswith(".tmp")):
+        pipeline(tmp_path, {"inline": [{"id": 1}]}, names).run()
+    for name in names:
+        pipeline(tmp_path, {"inline": [{"id": 2}]}, [{"path": name} | APPEND]).run()
+        assert ids(tmp_path / name) == [1, 2]

@@ -49,3 +49,13 @@ def test_a_parameter_of_a_path_is_explained_where_it_is_no_longer_known(tmp_path
     (tmp_path / "in-1.jsonl").write_text('{"a": 1}\n')
     text = "parameters: {n: {regex: '[0-9]'}}\nfrom: in-${n}.jsonl\nsteps: [sort: .a, add: {n: $n}]"
     assert "`add` it as a field right after that source" in first_mistake(tmp_path, text).hint
+
+
+@pytest.mark.parametrize("to", ["path: out.jsonl", "path: out.sqlite, table: t"])
+def test_an_empty_mode_is_no_mode(tmp_path, to):
+    (tmp_path / "in.jsonl").write_text('{"a": 1}\n')
+    (tmp_path / "p.yaml").write_text(f"from: {{path: in.jsonl, incremental: true}}\nto: {{{to}, mode: ~}}")
+    with pytest.raises(refold.PipelineError, match="would replace the earlier ones"):
+        refold.load(tmp_path / "p.yaml").check()
+    (tmp_path / "p.yaml").write_text(f"from: in.jsonl\nto: {{{to}, mode: ~}}")
+    assert refold.load(tmp_path / "p.yaml").run().written == 1

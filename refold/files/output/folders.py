@@ -45,7 +45,7 @@ class FolderChange:
     def look_ahead(self) -> None:
         """Refuses what `plan` would, whatever the records are."""
         destination = self._destination
-        if not destination.layout.has_mode:
+        if destination.layout.mode is None:
             self._refuse_foreign(self.parts)
         elif destination.layout.mode in ("append", "merge") and self.parts:
             self._joined_by(dict(self.parts), destination.partition_by, [])
@@ -59,10 +59,10 @@ class FolderChange:
         if keeps_some and self.parts and not has_rows and not rewritten:
             return [], []
         existing = sorted({posixpath.dirname(path) for path in self.parts})
-        namer = self._destination.folder_namer(existing if keeps_some or not layout.has_mode else ())
+        namer = self._destination.folder_namer(existing if keeps_some or layout.mode is None else ())
         folders = list(map(namer, folders))
         replaced = set(folders if layout.mode == "overwrite_partitions" else () if keeps_some else existing)
-        if not layout.has_mode:
+        if layout.mode is None:
             self._refuse_wiping(sorted(replaced - {"", *folders}))
         kept = {path: file for path, file in self.parts.items() if posixpath.dirname(path) not in replaced}
         for path in rewritten:

@@ -35,7 +35,7 @@ class MergedOutput(StagedOutput):
         self._needs = destination.merge.rule.needs
         self._winners = Winners(destination.merge, destination)
         self._stored = StoredFiles(destination)
-        self._added = self._spool = PartSpool()
+        self._added = self._spool = self._spool or PartSpool()
 
     def write(self, pieces: Iterable[Any]) -> None:
         with self.destination.location.explaining("write"):
