@@ -14,21 +14,23 @@ from refold.api import Pipeline
 from refold.errors import Mistake, PipelineError, RefoldError, RunError
 from refold.execution.job import check_places
 from refold.execution.preview import Preview, part_of, preview_between, sampled_mistakes
+from refold.pipeline.model import Target
 from refold.pipeline.profiles import builtin_profile, load_profile
 from refold.pipeline.validation import Mistakes
 from refold.planning.assembly import assemble
 from refold.planning.completeness import dead_ends
-from refold.planning.graph import Graph, SourceNode, TargetNode
+from refold.planning.graph import SourceNode, TargetNode
 from refold.planning.mending import mended
 from refold.planning.plan import Plan
 from refold.planning.sources import OpenSource
+from refold.planning.targets import with_exit_steps
 from refold.runs.history.recording import RunRequest
 from refold.runs.incremental import incremental_mistakes
 from refold.server.confinement import confine
 from refold.storage.location import File
 from refold.streams.rules import streaming_mistakes
 from refold.studio.outline import Outline
-from refold.studio.samples import Samples
+from refold.studio.samples import Samples, is_remote
 from refold.studio.yaml_rewrite import parsed
 
 
@@ -68,7 +70,25 @@ class Draft:
     @cached_property
     def plan(self) -> Plan:
         # Without the profile's connections, a source's URL would lead somewhere else.
-        return Plan(self.graph, {}) if self.profile_mistakes else self._plan(self.graph)
+        if self.profile_mistakes:
+            return Plan(self.graph, {})
+        sources: dict[str, OpenSource] = {}
+        mistakes = Mistakes(self.graph.mistakes)
+        for node in self.graph.nodes.values():
+            if isinstance(node, SourceNode):
+                try:
+                    with mistakes.under(*node.at):
+                        if sample := self._sample(node):
+                            sources[node.id], self._files[node.id] = sample.source, sample.files
+                except RunError as error:
+                    mistakes.append(Mistake(str(error), node.at))
+        graph = replace(self.graph, mistakes=mistakes)
+        try:
+            if not (self._is_typing and any(is_remote(target.declared) for target in self._targets)):
+                graph = with_exit_steps(graph, mistakes)
+        except RunError as error:  # a schema registry does not answer
+            mistakes.append(Mistake(str(error)))
+        return mended(Plan(graph, sources))
 
     @property
     def mistakes(self) -> list[Mistake]:
@@ -87,9 +107,10 @@ class Draft:
         if not self._is_typing or self.profile_mistakes:
             return False
         sources = {node.id for node in self.graph.nodes.values() if isinstance(node, SourceNode)}
-        targets = (node.target.path for node in self.graph.nodes.values() if isinstance(node, TargetNode))
-        is_remote = any("://" in (path or "") for path in (self.graph.rejects, *targets))
-        return is_remote or bool(sources - self.plan.sources.keys() - self._wrong_nodes)
+        places = (place for target in self._targets for place in (target.path, target.declared))
+        return is_remote(self.graph.rejects, *places) or bool(
+            sources - self.plan.sources.keys() - self._wrong_nodes
+        )
 
     def undeclared_schema(self, node_id: str) -> pa.Schema | None:
         """What a source's files would have with no `schema`."""
@@ -104,16 +125,22 @@ class Draft:
     def schema_at(self, node: str | None) -> pa.Schema | None:
         return self.plan.schemas.get(node or "")
 
+    def written_by(self, node_id: str) -> str | None:
+        """The node whose records a destination stores, which its `schema` may have converted."""
+        node = self.plan.graph.nodes.get(node_id)
+        return node.inputs[0] if isinstance(node, TargetNode) and not node.target.stream else None
+
     def preview(self, first: str, last: str) -> Preview | None:
         """None if `last`, or a node that it reads, is wrong."""
-        part = replace(part_of(self.graph, [last]), mistakes=[])
+        part = replace(part_of(self.plan.graph, [last]), mistakes=[])
         if (
             not part.nodes
             or part.nodes.keys() - self.plan.schemas.keys()
             or self._wrong_nodes & part.nodes.keys()
         ):
             return None
-        return preview_between(self._plan(part), first, last)
+        sources = {name: source for name, source in self.plan.sources.items() if name in part.nodes}
+        return preview_between(Plan(part, sources), first, last)
 
     def _refusals(self) -> list[Mistake]:
         """What a run checks last, before it starts."""
@@ -132,15 +159,6 @@ class Draft:
     def _wrong_nodes(self) -> set[str]:
         return {box.id for found in self.plan.mistakes if (box := self.outline.holder_of(found.at))}
 
-    def _plan(self, graph: Graph) -> Plan:
-        sources: dict[str, OpenSource] = {}
-        mistakes = Mistakes(graph.mistakes)
-        for node in graph.nodes.values():
-            if isinstance(node, SourceNode):
-                try:
-                    with mistakes.under(*node.at):
-                        if sample := self._sample(node):
-                            sources[node.id], self._files[node.id] = sample.source, sample.files
-                except RunError as error:
-                    mistakes.append(Mistake(str(error), node.at))
-        return mended(Plan(replace(graph, mistakes=mistakes), sources))
+    @property
+    def _targets(self) -> list[Target]:
+        return [node.target for node in self.graph.nodes.values() if isinstance(node, TargetNode)]

@@ -33,7 +33,7 @@ def record_view(draft: Draft, box: Box, side: Literal["before", "after"], row: i
 def _described(draft: Draft, box: Box, describe: Callable[[Preview], dict[str, Any]]) -> dict[str, Any]:
     """A step that is wrong or fails shows what reaches it, and a destination what it would write."""
     reaching = draft.outline.input_of(box.id) or box.id
-    last = reaching if box.role == "destination" else box.id
+    last = (draft.written_by(box.id) or reaching) if box.role == "destination" else box.id
     failure = None
     for node in dict.fromkeys([last, reaching]):
         try:

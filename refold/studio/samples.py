@@ -11,7 +11,7 @@ from refold.errors import RefoldError
 from refold.execution.preview import SAMPLE_RECORDS, part_of, sample_of
 from refold.files.source import files_among
 from refold.planning.graph import Graph, SourceNode
-from refold.planning.sources import OpenSource, open_reader
+from refold.planning.sources import OpenSource, declared_schema_of, open_reader
 from refold.storage.location import WEB_SCHEMES, File
 from refold.storage.urls import scheme_of
 from refold.streams.service import Streams
@@ -47,7 +47,8 @@ class Samples:
         key = repr((node.source, graph.folder, graph.profile.connections, graph.parameters.per_file, as_of))
         kept = self._kept.get(key)
         paths = node.source.path or ()
-        if kept is None and is_typing and not all(os.path.isfile(graph.folder / path) for path in paths):
+        is_plain = all(os.path.isfile(graph.folder / path) for path in paths)
+        if kept is None and is_typing and (not is_plain or is_remote(node.source.declared)):
             return None
         if kept is None or time.monotonic() > kept.fresh_until:
             kept = self._read(node, graph, as_of, kept)
@@ -73,15 +74,23 @@ class Samples:
             # To list an API's pages is to fetch them all.
             is_web = any(scheme_of(path) in WEB_SCHEMES for path in node.source.path or ())
             inputs = reader.inputs[:1] if is_web else reader.inputs
-            version = [(str(each), None if is_web else each.stamp) for each in inputs]
+            version: list[tuple[str, object]] = [
+                (str(each), None if is_web else each.stamp) for each in inputs
+            ]
+            if node.source.path and (declared := declared_schema_of(node.source, graph)):
+                version.append(("schema", declared))  # an `.avsc` file may change too
             if kept and kept.version == version and all(stamp for _, stamp in version):
                 sample = kept.sample
             else:
                 sample = Sample(_sample(OpenSource.sampled(reader)), files_among(inputs))
         except RefoldError as error:
             sample, version = error, []
-        is_remote = any("://" in path for path in node.source.path or ())
-        return _Kept(sample, version, time.monotonic() + (_REMOTE_SECONDS if is_remote else _LOCAL_SECONDS))
+        seconds = _REMOTE_SECONDS if is_remote(*node.source.path or ()) else _LOCAL_SECONDS
+        return _Kept(sample, version, time.monotonic() + seconds)
+
+
+def is_remote(*places: object) -> bool:
+    return any(isinstance(place, str) and "://" in place for place in places)
 
 
 def _sample(source: OpenSource) -> OpenSource:

@@ -10,23 +10,22 @@ from avpath.arrow.wording import dotted
 from refold.errors import Mistake
 from refold.pipeline.document import Document
 
-_MEANT = re.compile(r"did you mean (.+?)(?:\(\.\.\.\))?\?")
 _NAME = re.compile(r"""[.$]?(?:"(?:\\.|[^"\\])*"|\w+)""")
 
 
 def correction(found: Mistake, document: Document) -> dict[str, Any] | None:
     """The edit that accepts a placed mistake's "did you mean"."""
-    if not (found.place and (meant := _MEANT.fullmatch(found.hint or ""))):
+    if not (found.place and found.meant):
         return None
     lines_above = document.text.split("\n")[: found.place.line - 1]
     offset = sum(len(line) + 1 for line in lines_above) + found.place.column - 1
     for is_key, spans in ((True, document.keys), (False, document.values)):
         for at, span in spans.items():
             if span.value and span.start <= offset < span.end:
-                if not (new := _corrected(span.value, found, meant[1])):
+                if not (new := _corrected(span.value, found, found.meant)):
                     return None
                 edit = {"do": "correct", "at": at, "is_key": is_key, "old": span.value, "new": new}
-                return {"label": meant[1], "edit": edit}
+                return {"label": found.meant, "edit": edit}
     return None
 
 

@@ -62,13 +62,13 @@ def mistake_view(found: Mistake, document: Document | None = None, outline: Outl
         "position": found.position,
         "line": found.place.line if found.place and not other_file else None,
         "correction": correction(found, document) if document and not other_file else None,
-        "isUnfinished": is_blank or "` is missing" in found.message,
+        "isUnfinished": is_blank or found.is_missing,
     }
 
 
 def node_view(draft: Draft, box: Box, with_fields: bool) -> View:
     before = draft.schema_at(draft.outline.input_of(box.id))
-    found = draft.undeclared_schema(box.id)
+    found = before if box.role == "destination" else draft.undeclared_schema(box.id)
     root = None if found is None else types.root_field(found)
     return {
         "id": box.id,

@@ -9,6 +9,7 @@ from urllib.request import urlopen
 import pytest
 from playwright.sync_api import expect
 
+from support.daemons import free_port, program
 from support.studio import PEOPLE, expect_yaml
 
 PIPELINE = "from: people.jsonl\nto: out.jsonl\n"
@@ -105,6 +106,41 @@ def test_hdfs(hdfs_cluster, studio, opened, tmp_path):
     ) as file:
         assert list(map(json.loads, file)) == PEOPLE
     read_back(studio, "hdfs://warehouse/", tmp_path.name, "people.jsonl")
+
+
+def test_kafka(kafka_server, studio, opened):
+    opened(PIPELINE)
+    begin_connection(studio, "kafka", servers=f"127.0.0.1:{free_port()}")
+    form(studio).get_by_text("Advanced").click()
+    fill(studio, timeout="1s")
+    expect(verdict(studio)).to_contain_text("Connection refused")
+    fill(studio, servers=kafka_server, timeout="30s")
+    expect(verdict(studio)).to_have_text("The brokers answer.")
+
+
+def test_fsspec_before_there_is_a_pipeline(studio):
+    studio.page.goto(studio.link)
+    begin_connection(studio, "fsspec", name="memroy")
+    url = form(studio).get_by_label("URL to test")
+    url.fill("memroy://bucket/")
+    expect(verdict(studio)).to_contain_text("did you mean memory")
+    fill(studio, name="memory")
+    url.fill("memory://bucket/")
+    expect(verdict(studio)).to_have_text("The server answers, but has nothing at memory://bucket/.")
+
+
+def test_a_spark_profile(studio, opened):
+    pytest.importorskip("pyspark")
+    program("java")
+    opened(PIPELINE)
+    studio.click("Connections")
+    studio.click("New profile")
+    form(studio).get_by_label("Engine").select_option("spark")
+    fill(studio, name="cluster")
+    verdict(studio)
+    expect(form(studio).get_by_label("Master")).to_have_attribute("aria-invalid", "true")
+    fill(studio, master="local[1]")
+    expect(verdict(studio)).to_have_text("The spark engine ran a record.", timeout=180_000)
 
 
 @pytest.mark.parametrize(("path", "table"), [("shop.sqlite", "people"), ("iceberg://lake", "shop.people")])

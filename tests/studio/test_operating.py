@@ -168,9 +168,12 @@ def test_a_deployment_from_its_start_to_its_deletion(studio, opened, tmp_path):
     expect(studio.figure("written")).to_have_text("0")
 
     file.write_text("name: Another\n" + file.read_text())
-    expect(studio.results).to_contain_text("edited after this version was deployed")
+    expect(studio.results).to_contain_text("Changed since this version was deployed: p.yaml.")
     rename(studio, "p.yaml", "q.yaml")
     expect(studio.page.locator(".last-run")).to_contain_text("Running")
+    studio.page.route("**/api/pipelines?", lambda route: route.abort())
+    expect(studio.page.locator(".home main")).to_contain_text("does not answer")
+    studio.page.unroute("**/api/pipelines?")
     studio.open("q.yaml")
     studio.click("Deploy")
     expect(studio.figure("written")).to_have_text("1")

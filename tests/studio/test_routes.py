@@ -131,6 +131,15 @@ def test_a_changed_source_is_sampled_again(client, folder, monkeypatch):
     assert view(client)["preview"]["counts"] == [2, 2]
 
 
+def test_a_changed_schema_file_is_read_again(client, folder, monkeypatch):
+    monkeypatch.setattr("refold.studio.samples._LOCAL_SECONDS", -1)
+    for kind in ("long", "double"):
+        schema = {"type": "record", "name": "A", "fields": [{"name": "id", "type": kind}]}
+        (folder / "a.avsc").write_text(json.dumps(schema))
+        found = view(client, PIPELINE.replace("a.jsonl", "{path: a.jsonl, schema: a.avsc}"))
+        assert found["node"]["fields"][0]["type"] == kind
+
+
 def test_a_source_that_is_not_one_local_file_waits_until_it_is_typed(client):
     text = PIPELINE.replace("a.jsonl", "'*.jsonl'")
     typing = view(client, text, is_typing=True)

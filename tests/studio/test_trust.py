@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.studio import expect_yaml
+from support.studio import expect_status, expect_yaml
 
 THREE_STEPS = "from: people.jsonl\nsteps:\n  - limit: 3\n  - distinct: .id\n  - limit: 1\nto: out.jsonl\n"
 ROWS = "from: people.jsonl\nsteps:\n  - field_selector:\n      a: .id\n      b: .age\nto: out.jsonl\n"
@@ -14,10 +14,6 @@ ROWS = "from: people.jsonl\nsteps:\n  - field_selector:\n      a: .id\n      b: 
 
 def with_step(step):
     return f"from: people.jsonl\nsteps:\n  - {step}\nto: out.jsonl\n"
-
-
-def expect_status(studio, text):
-    expect(studio.page.locator(".bar .status")).to_have_text(text)
 
 
 def reload(studio):

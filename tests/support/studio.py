@@ -41,6 +41,10 @@ def expect_yaml(studio, text):
     expect(studio.page.get_by_label("YAML", exact=True)).to_have_value(text)
 
 
+def expect_status(studio, text):
+    expect(studio.page.locator(".bar .status")).to_have_text(text)
+
+
 class Studio:
     def __init__(self, page, link):
         self.page = page
@@ -51,7 +55,7 @@ class Studio:
         expect.set_options(timeout=PATIENCE_MILLISECONDS)
 
     def settle(self):
-        expect(self.page.locator(".editor")).to_have_attribute("aria-busy", "false")
+        expect(self.page.locator(".home, .editor[aria-busy=false]")).to_be_attached()
 
     def open(self, file):
         self.page.goto(f"{self.link}#{file}")
@@ -97,6 +101,8 @@ class Studio:
         self.page.get_by_role("button", name="New pipeline").click()
         self.page.get_by_label("Name", exact=True).fill(name)
         self.click("Create")
+        expect(self.page.locator(".title")).to_contain_text(name)
+        self.settle()
 
     def add_source(self, file):
         self.click("Source", self.page.get_by_label("Palette"))

@@ -13,6 +13,9 @@ export function banner(session) {
     if (unsent?.isRefused) return ["error", `This edit is not applied. ${sentence(unsent.reason)}`, discard];
     if (unsent || !disk.isReachable) {
       const copy = () => download(file.split("/").at(-1), session.unsent?.change.text ?? session.text);
+      const restarted =
+        "The studio was started again. Open the link that it printed; unsaved changes return there.";
+      if (disk.isOutdated) return ["warning", restarted, button("Download the YAML", copy)];
       const fate = unsent ? "Your edit is kept in this browser, and is sent once it does." : "";
       return ["warning", `The studio does not answer. ${fate}`, button("Download the YAML", copy), discard];
     }

@@ -5,6 +5,7 @@ import { ask, toast } from "./overlays.js";
 
 export class Disk {
   isReachable = true;
+  isOutdated = false; // a studio that was started again has another token
 
   #session;
   #saving = Promise.resolve();
@@ -31,9 +32,10 @@ export class Disk {
 
   async follow() {
     const [session, known] = [this.#session, this.saved];
-    const version = await get("version", { file: session.file }).catch(() => null);
+    const version = await get("version", { file: session.file }).catch((error) => error);
     await this.settled();
-    this.isReachable = version !== null;
+    this.isReachable = !(version instanceof Error);
+    this.isOutdated = version.status === 401;
     if (this.isReachable && known === this.saved) this.version = version;
     if (this.version !== this.saved.version && this.isReachable && !session.isChanged && !session.isBusy) {
       await this.#load(await get("file", { file: session.file }));

@@ -34,6 +34,8 @@ export function editorPage(session) {
   page.addEventListener("change", () => session.finishTyping());
   acceptFiles(page, session);
   addEventListener("keydown", (event) => shortcut(event, session), { signal: session.signal });
+  // Data, included steps or refold.yaml may have been changed in another window.
+  addEventListener("focus", () => session.refresh(), { signal: session.signal });
   return page;
 }
 
@@ -56,7 +58,12 @@ function toolbar(session) {
     show(profile, "Profile", select("Profile", session.profiles.map(label), session.profile, choose));
   }
   drawProfiles();
-  session.on("profiles", drawProfiles);
+  function onProfileChange({ kind, old_name, name }, profiles) {
+    const engineOf = (settings) => settings.get("engine") ?? "local";
+    session.profiles = profiles.map(({ name, settings }) => ({ name, engine: engineOf(settings) }));
+    session.choices.change(!kind && old_name === session.profile && name ? { profile: name } : {});
+    drawProfiles();
+  }
   const script = button("Export", () => exportScript(session), { kind: "quiet" });
 
   function update() {
@@ -75,7 +82,7 @@ function toolbar(session) {
   return h(
     "header.bar",
     [brand(), title, problemsButton(session), h(".spacer"), undo, redo, h("hr"), showYaml],
-    [script, h("hr"), profile, button("Connections", () => editProfiles(session))],
+    [script, h("hr"), profile, button("Connections", () => editProfiles(session.file, onProfileChange))],
     [button("Parameters", () => editChoices(session)), save, run, deployment],
   );
 }

@@ -11,7 +11,7 @@ const PLACES = {
 };
 const ESSENTIALS = {
   source: { path: ["table", "query", "sheet", "pages"], stream: ["stream", "schema"], flow: ["flow"] },
-  destination: { path: ["table", "mode"], stream: ["stream"] },
+  destination: { path: ["table", "sheet", "mode"], stream: ["stream"] },
 };
 const BY_MODE = { merge: ["key", "order", "delete"], overwrite_partitions: ["partition_by"] };
 const FOR_FILES = ["incremental", "ledger", "roll_every", "types", "folder_keys", "normalize"];
@@ -28,7 +28,11 @@ export function endpointForm(role, values, place, onChange) {
     settings(properties(session, role, origin, values), keys, values, { ...place, isCode: true }, onChange);
   const [offers, main, forMode, more] = [h(".notices"), h(".form"), h(".form"), h("div")];
   const drawnFor = new Map();
-  const idle = origin === "path" ? [...BY_MODE.merge, values.has("schema") && "types"] : [];
+  const idle = [
+    ...BY_MODE.merge,
+    values.has("schema") && "types",
+    !session.pipeline.isStreaming && "roll_every",
+  ];
 
   /** A part is drawn again only if it has other settings, so that a field keeps the focus. */
   function draw(part, keys, content) {
@@ -50,12 +54,13 @@ export function endpointForm(role, values, place, onChange) {
   function update() {
     show(offers, role === "source" && origin === "path" && sourceOffers(session, values));
     const known = properties(session, role, origin, values);
-    const [essentials, ofMode] = [ESSENTIALS[role][origin], BY_MODE[values.get("mode")] ?? []].map((keys) =>
-      keys.filter((key) => key in known),
+    const wanted = [origin === "path" && openChoice(session, role, values), ...ESSENTIALS[role][origin]];
+    const [essentials, ofMode] = [wanted, BY_MODE[values.get("mode")] ?? []].map((keys) =>
+      keys.flat().filter((key) => key in known),
     );
     const all = origin === "flow" ? [...values.keys()] : [...strayKeys(known, values), ...Object.keys(known)];
     const placed = [...ORIGINS, ...essentials, ...ofMode];
-    const isIdle = (key) => idle.includes(key) && !values.has(key);
+    const isIdle = (key) => origin === "path" && idle.includes(key) && !values.has(key);
     draw(main, essentials, fields);
     draw(forMode, ofMode, fields);
     draw(
@@ -74,7 +79,8 @@ export function endpointForm(role, values, place, onChange) {
       flow,
     };
     const byTab = Object.assign((session.identities.of(session.node.id).byTab ??= {}), { [origin]: values });
-    const schema = key === "stream" && (values.get("schema") ?? session.node.foundSchema);
+    const schema =
+      key === "stream" && (values.get("schema") ?? (role === "source" && session.node.foundSchema));
     configure(session, byTab[key] ?? new Map([[key, start[key]], ...(schema ? [["schema", schema]] : [])]));
   }
 
@@ -82,6 +88,12 @@ export function endpointForm(role, values, place, onChange) {
   const path = origin === "path" && pathSetting(role, values, place, onChange);
   const form = h(".form", tabs(PLACES[role], origin, switchTo), path, offers, main, forMode, more);
   return Object.assign(form, { update });
+}
+
+/** What the path leaves to be said. */
+function openChoice({ node }, role, values) {
+  const lacksFormat = role === "destination" && !node.format;
+  return [(lacksFormat || values.has("format")) && "format", node.format === "xml" && "records"];
 }
 
 function configure(session, settings) {

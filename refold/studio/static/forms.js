@@ -22,12 +22,12 @@ export function setting(title, description, control) {
 /** The essential settings of a model, and the others behind "Advanced". */
 export function modelForm({ schema, essentials }, values, place, onChange) {
   const keys = Object.keys(schema.properties ?? {});
-  const isEssential = (key) =>
-    [...essentials, ...(schema.required ?? [])].includes(key) || isCentral(schema.properties[key]);
+  const isEssential = (key) => essentials.includes(key) || isCentral(schema.properties[key]);
+  const first = [...new Set([...(schema.required ?? []), ...keys.filter(isEssential)])];
   const fields = (wanted) => settings(schema.properties ?? {}, wanted, values, place, onChange);
-  const others = keys.filter((key) => !isEssential(key));
+  const others = keys.filter((key) => !first.includes(key));
   return [
-    fields([...keys.filter(isEssential), ...strayKeys(schema.properties ?? {}, values)]),
+    fields([...first, ...strayKeys(schema.properties ?? {}, values)]),
     others.length > 0 &&
       advanced(
         fields(others),

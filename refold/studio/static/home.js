@@ -2,36 +2,55 @@
 
 import { get, post } from "./api.js";
 import { deploymentButtons, deploymentStatus } from "./deployments.js";
-import { button, emptyState, h, icon, iconButton, show } from "./dom.js";
+import { button, emptyState, h, icon, iconButton, notice, prose, show } from "./dom.js";
 import { setting } from "./forms.js";
 import { formDialog, toast } from "./overlays.js";
+import { editProfiles } from "./profiles.js";
 import { runStatus } from "./runs.js";
 import { counted, moment } from "./wording.js";
 
 const MOST_ICONS = 7;
+const POLL_MILLISECONDS = 3000;
+const ANY_PIPELINE = "any.yaml"; // at the top of the folder, to name its refold.yaml
 
 export async function homePage() {
   document.title = "refold studio";
-  const { folder, pipelines } = await get("pipelines");
-  const create = () => button("New pipeline", newPipeline, { symbol: "plus", kind: "primary" });
+  const main = h("main");
+  const connections = button("Connections", () => editProfiles(ANY_PIPELINE));
+  let drawn;
+
+  async function reload() {
+    const { folder, pipelines } = await get("pipelines").catch((error) => {
+      drawn = null;
+      show(main, notice("warning", prose(error.message)));
+      throw error;
+    });
+    if (drawn !== JSON.stringify(pipelines)) show(main, listing(folder, pipelines, reload));
+    drawn = JSON.stringify(pipelines);
+  }
+
+  async function follow() {
+    if (!main.isConnected) return;
+    if (!document.hidden) await reload().catch(console.warn);
+    setTimeout(follow, POLL_MILLISECONDS);
+  }
+
+  await reload();
+  setTimeout(follow, POLL_MILLISECONDS);
+  return h(".home", h("header.bar", brand(), h(".spacer"), connections), main);
+}
+
+function listing(folder, pipelines, reload) {
+  const create = button("New pipeline", newPipeline, { symbol: "plus", kind: "primary" });
   const text =
     "A pipeline reads records, restructures them step by step and writes them. Each is a YAML file in this folder.";
-  const reload = async () => show(page.parentElement, await homePage());
-  const page = h(
-    ".home",
-    h("header.bar", brand()),
-    h(
-      "main",
-      h(".heading", h("div", h("h1", "Pipelines"), h("p.path", folder)), pipelines.length > 0 && create()),
-      pipelines.length
-        ? h(
-            "ul.pipelines",
-            pipelines.map((pipeline) => row(pipeline, reload)),
-          )
-        : h(".pipelines", emptyState("flow", "No pipelines yet", text, create())),
-    ),
-  );
-  return page;
+  const rows = pipelines.map((pipeline) => row(pipeline, reload));
+  return [
+    h(".heading", h("div", h("h1", "Pipelines"), h("p.path", folder)), rows.length > 0 && create),
+    rows.length
+      ? h("ul.pipelines", rows)
+      : h(".pipelines", emptyState("flow", "No pipelines yet", text, create)),
+  ];
 }
 
 export function brand() {

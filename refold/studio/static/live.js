@@ -54,15 +54,15 @@ export function liveView(session) {
     ]);
     update(about, [settingsText(status), changes, status.error], () => [
       h("p.help", `Deployed with: ${settingsText(status)}`),
-      changes && notice("warning", `${changes} Deploy to apply the change.`),
+      changes && notice("warning", `${changes} Deploy to use the changes.`),
       status.error && notice("error", h("pre", status.error)),
     ]);
     return places;
   }
 
   function changesSince(status) {
-    if (status.is_edited || session.isChanged)
-      return "The pipeline was edited after this version was deployed.";
+    const edited = new Set([...(session.isChanged ? [status.file] : []), ...status.edited]);
+    if (edited.size) return `Changed since this version was deployed: ${[...edited].join(", ")}.`;
     const { chosen, withheld, missing } = session.choices;
     const text = (settings) => settingsText(settings, withheld).split(" · ").sort().join();
     return !missing.length && text(status) !== text(chosen) && "Other settings are chosen in this page.";

@@ -10,32 +10,24 @@ import { sentence } from "./wording.js";
 
 const OWN_KEYS = ["engine", "description", "parameters"];
 
-export async function editProfiles(session) {
+/** Those that serve the pipeline `file`. `onChange` gets each saved change, and the profiles after it. */
+export async function editProfiles(file, onChange) {
   const list = h(".profiles");
-  let found;
 
   /** What the forms need. A change is refused if the file is no longer the one that was listed. */
   const page = {
-    session,
-    test: (change) => post("profile_settings/test", { file: session.file, ...change }),
+    test: (change) => post("profile_settings/test", { file, ...change }),
     async save(change) {
-      const request = { file: session.file, version: found.version, ...change };
+      const request = { file, version: page.found.version, ...change };
       const outcome = await post("profile_settings/change", request).finally(load);
-      if (outcome.mistakes.length) return outcome;
       if (outcome.said) toast(outcome.said, "info");
-      session.profiles = found.profiles.map(({ name, settings: own }) => ({
-        name,
-        engine: own.get("engine") ?? "local",
-      }));
-      const isChosen = !change.kind && change.old_name === session.profile;
-      session.choices.change(isChosen && change.name ? { profile: change.name } : {});
-      session.emit("profiles");
+      if (!outcome.mistakes.length) onChange?.(change, page.found.profiles);
       return outcome;
     },
   };
 
   async function load() {
-    found = page.found = await get("profile_settings", { file: session.file });
+    const found = (page.found = await get("profile_settings", { file }));
     const where = `They are kept in \`${found.path}\`. A connection's name stands as the host in a URL.`;
     show(
       list,
@@ -85,7 +77,7 @@ function profileCard(page, profile) {
 
 function profileForm(page, profile) {
   const { common, engines } = page.found;
-  const [values, place] = [new Map(profile.settings), placeOf(page, profile)];
+  const [values, place] = [new Map(profile.settings), placeOf(profile)];
   const own = new Map([...values].filter(([key]) => OWN_KEYS.includes(key)));
   const engineValues = new Map([...values].filter(([key]) => !OWN_KEYS.includes(key)));
   const engine = kindedForm(place, engineValues, own.get("engine") ?? "local", (name) => {
@@ -112,12 +104,7 @@ function profileForm(page, profile) {
 function connectionForm(page, profile, connection) {
   const { kinds } = page.found;
   const first = connection.kind ?? Object.keys(kinds).find((kind) => kind !== "fsspec");
-  const form = kindedForm(
-    placeOf(page, connection),
-    new Map(connection.settings),
-    first,
-    (kind) => kinds[kind],
-  );
+  const form = kindedForm(placeOf(connection), new Map(connection.settings), first, (kind) => kinds[kind]);
   const name = nameField(connection.name);
   const url = h("input.code", { "aria-label": "URL to test", spellcheck: "false" });
   const about = h("p.help");
@@ -153,7 +140,7 @@ function connectionForm(page, profile, connection) {
   follow();
 }
 
-const placeOf = ({ session }, { inherited }) => ({ session, inherited, at: () => [], isCode: true });
+const placeOf = ({ inherited }) => ({ inherited, at: () => [], isCode: true });
 const nameField = (value) => h("input.code", { "aria-label": "Name", required: true, value });
 
 /** The form of one of several models. What was typed for another waits for its return. */

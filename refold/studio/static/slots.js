@@ -77,6 +77,7 @@ function isSamePlace(one, other) {
 
 function showMistake({ input, problem, place }, mistake) {
   input.ariaInvalid = mistake ? "true" : null;
+  if (mistake) input.closest("details")?.toggleAttribute("open", true);
   const points = mistake?.text === input.value && input.matches("input.code");
   const marginLeft = points && `clamp(0px, ${mistake.position}ch - ${input.scrollLeft}px, 100% - 3ch)`;
   const caret = points && h("span.caret", { style: { marginLeft } }, "^");
