@@ -11,7 +11,7 @@ from refold.errors import mistake
 from refold.plugins.binding import Binding, FlowName
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, RowStep, WholeStep
-from refold.schemas.conforming import conformer
+from refold.schemas.conforming import can_refuse, conformer
 from refold.schemas.evolution import case_twins, merge_schemas
 
 
@@ -44,7 +44,12 @@ class Union(Processor):
         # A wanted field may go by an Avro alias in some of the flows, so then nothing is left unread.
         reads_all = any(map(_has_aliases, merged))
         prepare = [
-            RowStep(merged, conformer(each, merged), lambda needs: EVERYTHING if reads_all else needs)
+            RowStep(
+                merged,
+                conformer(each, merged),
+                lambda needs: EVERYTHING if reads_all else needs,
+                can_refuse(each, merged),
+            )
             for each in inputs
         ]
         return WholeStep(merged, prepare, lambda spools, _: chain.from_iterable(spools), "any")

@@ -16,7 +16,7 @@ from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, RepeatedRows, RowStep
 from refold.relational.batches import row_bytes
 from refold.relational.settings import check_new_names
-from refold.schemas.conforming import conformer
+from refold.schemas.conforming import can_refuse, conformer
 from refold.schemas.evolution import merge_schemas
 from refold.schemas.nesting import rows_where
 
@@ -81,7 +81,8 @@ class Unpivot(Processor):
 
             return RepeatedRows(make, rows, row_bytes(kept_fields.to_struct_array()))
 
-        return RowStep(result, apply, looked_into(self.fields, schema, binding).union(routes).union)
+        needs = looked_into(self.fields, schema, binding).union(routes)
+        return RowStep(result, apply, needs.union, any(can_refuse(source, merged) for source in sources))
 
     def _routes(self, index: int, schema: pa.Schema, binding: Binding) -> list[Route]:
         routes = routes_of(self.fields[index], schema, binding, "fields", index)

@@ -8,6 +8,7 @@ from avpath import types
 from avpath.arrow.columns import record_batch
 from avpath.arrow.wording import dotted
 from avpath.unification.conversion import choices, converter, origins, route
+from avpath.unification.unify import can_fail
 
 
 def conformer(source: pa.Schema, target: pa.Schema) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
@@ -19,6 +20,11 @@ def conformer(source: pa.Schema, target: pa.Schema) -> Callable[[pa.RecordBatch]
         return lambda batch: batch
     convert = converter(types.root_field(source), types.root_field(target))
     return lambda batch: record_batch(target, convert(batch.to_struct_array()).flatten(), len(batch))
+
+
+def can_refuse(source: pa.Schema, target: pa.Schema) -> bool:
+    """Whether conforming to a `target` that was merged from `source` may meet a value that would change."""
+    return can_fail(types.root_field(source), types.root_field(target))
 
 
 def needed_part(source: pa.Schema, target: pa.Schema) -> pa.Schema:

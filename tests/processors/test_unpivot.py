@@ -1,6 +1,9 @@
-import pyarrow as pa
+import json
 
-from support.pipelines import run_steps
+import pyarrow as pa
+import pytest
+
+from support.pipelines import pipeline_of, run_steps
 from support.relational import mistake_text
 
 
@@ -42,3 +45,22 @@ def test_mistakes():
 def test_the_values_of_a_map_are_not_taken_for_the_map():
     table = pa.table({"m": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64()))})
     assert "`explode` gives a record for each entry" in mistake_text(table, "- unpivot: .m.*")
+
+
+@pytest.mark.parametrize("step", ["unpivot: [.a, .b]", "union: other"])
+def test_a_value_that_widening_would_change_is_rejected_with_its_whole_record(step, tmp_path):
+    record = {"a": 2**60 + 1, "b": 0.5, "note": "kept"}
+    (tmp_path / "in.jsonl").write_text(json.dumps(record))
+    other = "other: {from: {inline: [{a: 0.5}]}}" if "union" in step else ""
+    text = f"""
+    rejects: bad.jsonl
+    max_rejects: 100%
+    flows:
+      {other}
+      main:
+        from: in.jsonl
+        steps: [{{{step}}}, {{field_selector: [.a?, .value?]}}]
+        to: out.jsonl
+    """
+    pipeline_of(text, tmp_path).run()
+    assert "kept" in (tmp_path / "bad.jsonl").read_text()
