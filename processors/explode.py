@@ -26,7 +26,7 @@ class Explode(Processor):
     """Gives one record for each element of an array, with the element in the array's place.
 
     A map gives one record for each entry, as `key` and `value`. An empty or null array keeps its record,
-    with null in its place. A lone item in a field that also holds arrays is an array of one.
+    with null in its place. A lone item in the place of an array is an array of one.
     """
 
     shorthand = "path"
@@ -41,7 +41,7 @@ class Explode(Processor):
         if not fields_at(types.root_field(schema), route):
             return self._of_missing(schema, route)
         stored = field_at(schema, route)
-        collection = unions.without_blanks(stored).then(unions.as_collection)
+        collection = unions.without_blanks(stored).then(unions.as_items)
         element = _element_of(collection.field).with_name(stored.name)
         new_fields = [element.with_nullable(element.nullable or not self.drop_empty)]
         if self.position:
@@ -104,9 +104,8 @@ class Explode(Processor):
                 raise mistake(f"this array lies inside {outer}", "path", hint=f"explode {outer} first")
         if not fields_at(types.root_field(schema), route):
             return route
-        field = unions.without_blanks(field_at(schema, route)).field
-        is_collection = types.is_array(field) or types.is_map(field) or shapes.differs_in_shape_only(field)
-        if not is_collection and not pa.types.is_null(field.type):
+        field = unions.without_blanks(field_at(schema, route)).then(unions.as_items).field
+        if not (types.is_array(field) or types.is_map(field) or pa.types.is_null(field.type)):
             message = f"only an array or a map can be exploded, not {types.describe(field)}"
             path = dotted(*route)
             hint = f"`update: {{{path}: '.{{true}}'}}` before it makes an array of the items"

@@ -42,6 +42,21 @@ def is_listed(field: pa.Field, beside: Iterable[pa.Field]) -> bool:
     return types.is_array(field) or not kinds.isdisjoint({_kind(field), "null"})
 
 
+def may_be_lone(field: pa.Field) -> bool:
+    """Whether it is an object that other files may have an array of. An Avro schema rules that out."""
+    return types.is_record(field) and not types.details(field)
+
+
+def is_surely_lone(field: pa.Field) -> bool:
+    """Whether nothing else can be meant as its items: neither an array in it, nor its entries.
+
+    Values of several kinds are not entries.
+    """
+    if not may_be_lone(field) or any(map(has_array, field.type)):
+        return False
+    return len({_kind(child) for child in field.type} - {"null"}) > 1
+
+
 def strays(union: pa.Field) -> list[pa.Field]:
     """The branches that are neither an array nor a lone item of one."""
     return [branch for branch in types.branches(union) if not is_listed(branch, [union])]

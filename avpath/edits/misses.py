@@ -1,12 +1,15 @@
 """A mask or a drop asks where it would miss values only because of how they are held or named."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from avpath import types
 from avpath.arrow import shapes
+from avpath.arrow.columns import Mask, to_mask
 from avpath.arrow.wording import dotted, shown
 from avpath.edits.operations import Targets, is_branch
 from avpath.edits.path import parse_path, targets_of
@@ -71,7 +74,12 @@ def check_namesakes(targets: Targets, paths: Iterable[str], is_drop: bool) -> No
     named = {step.name for step in steps if isinstance(step, tree.Name | tree.Descent)}
     last = _steps(targets.node)[-1]
     for step, name, record in targets.scope.usage.searched:
-        names = record.field.type.names
+        if isinstance(step, tree.Descent) and step is last:
+            _check_flat_keys(step, record, rf"\.{re.escape(name)}$", named, targets)
+        elif isinstance(step, tree.Name) and isinstance(last, tree.Name | tree.Descent) and step is not last:
+            ending = re.escape(last.name) if last.name else ".+"
+            _check_flat_keys(step, record, rf"^{re.escape(name)}(\[\d*\])?\.(.*\.)?{ending}$", named, targets)
+        names = record.field.type.names if types.is_record(record.field) else []
         is_last = step is last or (*(record.place or ()), name) in targets.by_place
         for index, other in enumerate(names):
             is_repeat = is_last and name in names and other == f"{name}_2"
@@ -86,6 +94,25 @@ def check_namesakes(targets: Targets, paths: Iterable[str], is_drop: bool) -> No
                 raise targets.scope.error(step, message, hint)
             targets.scope.need(namesake)
             targets.refuse(strands.child(_lacking(record, name), index), f"{message}; {hint}")
+
+
+def _check_flat_keys(
+    step: tree.Node, holder: Strand, pattern: str, named: Collection[str | None], targets: Targets
+) -> None:
+    """Some producers write `{"user": {"email": ...}}` as `{"user.email": ...}`."""
+
+    def are_flat(keys: pa.Array) -> Mask:
+        others = pc.invert(pc.is_in(keys, pa.array(named, pa.string())))
+        return to_mask(pc.and_(pc.match_substring_regex(keys, pattern), others))
+
+    message = f"may be a flat spelling of {targets.scope.text}, and would stay as it is"
+    hint = "give it a path in this step too"
+    if types.is_map(holder.field):
+        targets.refuse(strands.map_values(holder, are_flat), f"a key with dots in {holder} {message}; {hint}")
+        return
+    for index in np.flatnonzero(are_flat(pa.array(holder.field.type.names, pa.string()))).tolist():
+        hint += ', or `nest: {separator: "."}` first'
+        raise targets.scope.error(step, f"{strands.child(holder, index)} {message}", hint)
 
 
 def _plain(name: str) -> str:

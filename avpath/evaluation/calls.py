@@ -137,10 +137,18 @@ def _bind(node: tree.Call, function: Function, arguments: Sequence[Argument], sc
         number = number_of.get(id(error.argument))
         place = node if number is None else tree.Node(node.spans[number][0])
         raise scope.error(place, error.message, error.hint) from None
+    if bound.is_always_null and _may_give_arrays(function, arguments[0]):
+        return _Bound(pa.field("", pa.null()), frozenset(), lambda _: pa.nulls(1), False)
     used = [number_of[id(argument)] for argument in bound.inputs]
     return _Bound(
         bound.field, frozenset(used), lambda inputs: bound.kernel(*map(inputs.get, used)), bound.can_fail
     )
+
+
+def _may_give_arrays(function: Function, first: Argument) -> bool:
+    """A field that is always null may hold arrays on another day. A cast says what it holds."""
+    is_unknown = pa.types.is_null(first.field.type) and not first.is_constant
+    return is_unknown and function.elementwise and not function.names_type
 
 
 def _with_first(first: pa.Array, inputs: Inputs, rows: Indexes, inner: _Bound) -> pa.Array:

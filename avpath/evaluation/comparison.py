@@ -138,38 +138,51 @@ def compare(node: tree.Comparison, left: Selection, right: Selection, scope: Sco
         test: Test = partial(_some_pair, how, fitting, right.is_of_record)
     else:
         test = _against_constants(node, how, fitting, right.constants, scope)
-    return _with_numerals(how, fitting, is_constant, test, scope)
+    # A constant text has been judged already.
+    turned = (pair[::-1] for pair in fitting if not is_constant or kind_of(pair[1].field) != "string")
+    is_plain = len(kinds) == len({kind_of(strand.field) for strand in typed_rights}) == 1
+    for one, other in (*fitting, *turned):
+        test = _asking_first(how, one, other, is_plain, test, scope)
+    return test
 
 
 def _presence(strand: Strand) -> readings.Reading | None:
     return None if types.is_array(strand.field) else readings.for_presence(strand.field)
 
 
-def _with_numerals(
-    how: Operator, fitting: Sequence[tuple[Strand, Strand]], is_constant: bool, test: Test, scope: Scope
+def _asking_first(
+    how: Operator, one: Strand, other: Strand, is_plain: bool, test: Test, scope: Scope
 ) -> Test:
-    """`test`, which first refuses text that is ordered against a number without being one."""
-    both_ways = [*fitting, *(() if is_constant else (pair[::-1] for pair in fitting))]
-    checked = [
-        (text, other)
-        for text, other in both_ways
-        if kind_of(text.field) == "string" and kind_of(other.field) in ("number", "boolean")
-    ]
-    if not checked or not how.is_ordering:
+    """`test`, which first refuses the values of `one` for which the comparison with `other` has no answer.
+
+    `is_plain` tells that each side has values of one kind. Among several kinds, `== true` picks out one.
+    """
+    fits: Callable[[pa.Array], Mask]
+    meets: Callable[[View], Mask]
+    kinds = kind_of(one.field), kind_of(other.field)
+    if how.is_ordering and kinds in (("string", "number"), ("string", "boolean")):
+        fits, meets = pairs.is_numeral, View.not_null
+        reason = "{} is not a number, so it has no order among numbers; try_double(...) makes it null"
+    elif kinds == ("number", "boolean") and how.kernel == "equal" and not how.is_strict and is_plain:
+        fits, meets = _is_zero_or_one, _stored_is_true  # in some databases true is -1, and in C any but 0
+        reason = "{} is neither 0 nor 1, so it may or may not be true; compare it with `!= 0` or `== 1`"
+    else:
         return test
     scope.usage.failures += 1
 
     def checking(frame: Frame) -> Mask:
-        for text, other in checked:
-            texts, others = frame.items(text), frame.items(other)
-            is_met = others.rows_with(others.view.not_null(), len(frame))[texts.owners()]
-            values = texts.view.gather()
-            with columns.blaming(frame.records_of(texts.rows), f"{text}: "):
-                reason = "{} is not a number, so it has no order among numbers; try_double(...) makes it null"
-                columns.refuse(is_met & texts.view.not_null() & ~pairs.is_numeral(values), reason, values)
+        own, others = frame.items(one), frame.items(other)
+        is_met = others.rows_with(meets(others.view), len(frame))[own.owners()]
+        values = own.view.gather()
+        with columns.blaming(frame.records_of(own.rows), f"{one}: "):
+            columns.refuse(is_met & own.view.not_null() & ~fits(values), reason, values)
         return test(frame)
 
     return checking
+
+
+def _is_zero_or_one(values: pa.Array) -> Mask:
+    return np.isin(numbers.to_double(values).to_numpy(zero_copy_only=False), [0, 1])
 
 
 def _untyped(selection: Selection) -> list[str]:

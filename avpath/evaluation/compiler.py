@@ -186,6 +186,8 @@ def _follow(path: tree.Path, selection: Selection, scope: Scope) -> Selection:
     for step in path.steps:
         if scope.is_jsonpath:
             standard.check_step(step, selection, scope)
+        elif isinstance(step, tree.Slice) or (isinstance(step, tree.Index) and step is not path.steps[-1]):
+            selection = positions.with_lone_items(selection)
         selection = replace(_step(step, selection, scope), after=step)
         scope.reach(selection.strands, step)
     return selection

@@ -211,6 +211,7 @@ def descent(step: tree.Descent, selection: Selection, scope: Scope) -> Selection
             if step.name is None:
                 found += [replace(strand, peers=())] if strand is not top and _is_scalar(strand.field) else []
             elif types.is_object(strand.field):
+                scope.search(step, step.name, strand)
                 found.append(strands.keyed(strand, step.name))
             elif types.is_record(strand.field):
                 known += strand.field.type.names

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from avpath import types
-from avpath.arrow import columns
+from avpath.arrow import columns, shapes
 from avpath.arrow.columns import Mask
 from avpath.arrow.items import ALL, Items, merge_order, slice_bounds
 from avpath.evaluation import strands
@@ -44,6 +45,14 @@ def sliced(step: tree.Node, span: slice, selection: Selection, scope: Scope) -> 
         _note_overall(step, selection, scope)
         parts = _chosen_items(parts, _chooser(parts, span.start, span.stop))
     return Selection(parts, many=True)
+
+
+def with_lone_items(selection: Selection) -> Selection:
+    """An object counts as an array of one, as it would on a day when some record has an array there."""
+    first, *others = selection.strands
+    if selection.many or others or first.peers or not first.place or not shapes.may_be_lone(first.field):
+        return selection
+    return replace(selection, strands=[replace(first, peers=(pa.field("", pa.list_(first.field)),))])
 
 
 def _counts_inside(step: tree.Node, parts: Sequence[Strand], selection: Selection, scope: Scope) -> bool:

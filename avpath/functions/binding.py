@@ -84,7 +84,8 @@ def call(
     """A call that gives null wherever an input is null. `kernel` never sees an array of the null type."""
     field = result if isinstance(result, pa.Field) else pa.field("", result)
     if any(map(is_null, inputs)):
-        return Call(field.with_nullable(True), inputs, lambda first, *_: pa.nulls(len(first), field.type))
+        field = field.with_nullable(True)
+        return Call(field, inputs, lambda first, *_: pa.nulls(len(first), field.type), is_always_null=True)
     nullable = adds_nulls or pa.types.is_null(field.type) or any(each.field.nullable for each in inputs)
     return Call(field.with_nullable(nullable), inputs, kernel, can_fail)
 

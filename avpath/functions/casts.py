@@ -31,11 +31,10 @@ def _cast(
         vars(bind)["__signature__"] = inspect.signature(plan).replace(return_annotation=Call)
         return bind
 
+    try_form = form(lenient, f"Like `{name}`, with null in place of a bad record.")
     return (
-        Function(name, form(strict, plan.__doc__), examples),
-        Function(
-            f"try_{name}", form(lenient, f"Like `{name}`, with null in place of a bad record."), [failing]
-        ),
+        Function(name, form(strict, plan.__doc__), examples, names_type=True),
+        Function(f"try_{name}", try_form, [failing], names_type=True),
     )
 
 

@@ -36,6 +36,7 @@ class Call(Struct, frozen=True):
     inputs: Sequence[Argument]
     kernel: Callable[..., pa.Array]
     can_fail: bool = False  # whether `kernel` may raise BadValuesError
+    is_always_null: bool = False
 
 
 class Example(Struct, frozen=True):
@@ -55,9 +56,10 @@ class Function(Struct, frozen=True):
     bind: Callable[..., Call]
     examples: Sequence[Example]
     elementwise: bool = True
+    names_type: bool = False  # whether the caller states the result's type, as in a cast
 
 
 def function(
-    *examples: Example, name: str | None = None, elementwise: bool = True
+    *examples: Example, name: str | None = None, elementwise: bool = True, names_type: bool = False
 ) -> Callable[[Callable[..., Call]], Function]:
-    return lambda bind: Function(name or bind.__name__, bind, examples, elementwise)
+    return lambda bind: Function(name or bind.__name__, bind, examples, elementwise, names_type)

@@ -44,7 +44,8 @@ def to_json(value: Argument) -> Call:
         'parse_json(.body, "record<id: long, tags: array<string>>")',
         '{"id": 7, "tags": null}',
         {"body": '{"id": 7}'},
-    )
+    ),
+    names_type=True,
 )
 def parse_json(text: Argument, type: Argument) -> Call:
     """The value that a JSON text holds, as the `type` named in the words of a declared schema.
@@ -63,7 +64,7 @@ def parse_json(text: Argument, type: Argument) -> Call:
     return call(field, [text], kernel, can_fail=True, adds_nulls=True)
 
 
-@function(Example('try_parse_json("[1, 2.5]", "array<long>")', "null"))
+@function(Example('try_parse_json("[1, 2.5]", "array<long>")', "null"), names_type=True)
 def try_parse_json(text: Argument, type: Argument) -> Call:
     """Like `parse_json`, with null in place of a bad record."""
     field = _target(text, type)

@@ -190,6 +190,8 @@ def text_holding(field: pa.Field) -> Holding:
 def for_equality(field: pa.Field) -> Reading | None:
     """For telling a field's own values apart. Text that is in doubt, or may be codes, equals only itself."""
     check_one_shape(field)
+    if pa.types.is_nested(field.type) and not types.is_union(field):
+        return _for_unions_inside(field)
     holding = text_holding(field)
     stays_text = holding.kind in ("text", "missing") or bool(holding.doubt or holding.zone_doubt)
     if not stays_text and not types.is_union(field):
@@ -198,8 +200,30 @@ def for_equality(field: pa.Field) -> Reading | None:
             return for_keys(field, holding, keeps_markers=True)
         stays_text = holding.is_digits or holding.is_in_order
     if stays_text:
-        return None if types.is_array(field) else for_presence(field)
+        return for_presence(field)
     return for_keys(field, holding)
+
+
+def _for_unions_inside(field: pa.Field) -> Reading | None:
+    """In a record or an array, text goes by its spelling unless it stands beside values of another kind."""
+    if types.is_array(field) or types.is_map(field):
+        return of_elements(field, _for_unions_inside(types.member(field)))
+    if not pa.types.is_struct(field.type):
+        return None
+    if types.is_union(field) and not any(pa.types.is_nested(each.type) for each in types.branches(field)):
+        return for_equality(field)
+    inners = list(map(_for_unions_inside, field.type))
+    if not any(inners):
+        return None
+    kind = pa.struct(
+        new.field.with_name(old.name) if new else old for old, new in zip(field.type, inners, strict=True)
+    )
+
+    def convert(records: pa.Array) -> pa.Array:
+        pairs = zip(records.flatten(), inners, strict=True)
+        return columns.struct_like(kind, [new.convert(old) if new else old for old, new in pairs], records)
+
+    return Reading(field.with_type(kind), convert)
 
 
 def check_one_shape(key: pa.Field) -> None:

@@ -70,6 +70,15 @@ def as_collection(field: pa.Field) -> Converted | None:
     return Converted(result, lambda values: listed(_without_empty_objects(values, field), field, result))
 
 
+def as_items(field: pa.Field) -> Converted | None:
+    """Like `as_collection`, also for data in which every item is a lone one."""
+    if not shapes.is_surely_lone(field):
+        return as_collection(field)
+    item = types.with_details(field, {}, types.FIELD_DETAILS).with_name("item").with_nullable(False)
+    union = _in_place_of(field, union_of([pa.field("", pa.list_(item)), item.with_name("")]))
+    return Converted(union, lambda lone: in_branch(lone, union, 1)).then(as_collection)
+
+
 def _array_for(union: pa.Field, item: pa.Field) -> pa.Field:
     return _in_place_of(union, pa.field("", pa.list_(item.with_name("item"))))
 

@@ -57,3 +57,10 @@ def test_fields_that_are_dropped_later_still_tell_records_apart():
 
 def test_true_stands_for_the_whole_record():
     assert run_steps([{"a": 1}, {"a": 2}, {"a": 1}], "- distinct: true") == [{"a": 1}, {"a": 2}]
+
+
+@pytest.mark.parametrize("wrap", [lambda v: v, lambda v: {"in": v}, lambda v: [{"in": [v]}]])
+def test_a_number_and_its_text_are_equal_at_any_depth(wrap):
+    records = [{"id": wrap(value)} for value in (7, "7", 8, None, "9")]
+    expected = [records[0], *records[2:]]
+    assert run_steps(records, "- distinct: .") == run_steps(records, "- distinct: .id") == expected

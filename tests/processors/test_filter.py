@@ -1,3 +1,6 @@
+import pytest
+
+from refold import RunError
 from support.pipelines import json_lines, pipeline_of, run_steps
 
 
@@ -24,3 +27,16 @@ def test_the_others_go_whole_to_another_flow_and_are_not_counted_as_filtered(tmp
     assert json_lines(tmp_path / "large.jsonl") == [{"n": 5}]
     assert json_lines(tmp_path / "small.jsonl") == [{"n": 1, "x": "a"}, {"n": None, "x": "c"}]
     assert (report.read, report.written, report.filtered) == (3, 3, 0)
+
+
+@pytest.mark.parametrize("condition", [".n == true", "true != .n", ".n == .flag", ".flag == -1"])
+def test_only_zero_and_one_compare_with_true(condition):
+    with pytest.raises(RunError, match="-1 is neither 0 nor 1"):
+        run_steps([{"n": 1, "flag": True}, {"n": -1, "flag": True}], f"- filter: {condition}")
+
+
+def test_a_number_is_compared_with_a_boolean_where_that_is_certain():
+    records = [{"n": 0}, {"n": 1}, {"n": None}]
+    assert run_steps(records, "- filter: .n == true") == [{"n": 1}]
+    assert run_steps([*records, {"n": -1}], "- filter: .n == false") == [{"n": 0}]
+    assert run_steps([{"n": 5}, {"n": True}], "- filter: .n == true") == [{"n": True}]

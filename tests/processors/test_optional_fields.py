@@ -6,7 +6,7 @@ import pytest
 
 from refold.errors import PipelineError
 from refold.formats.json.inference import SAMPLE_BYTES
-from support.pipelines import json_lines, pipeline_of, run_steps
+from support.pipelines import json_lines, pipeline_of, run_steps, run_steps_to_table
 
 WITHOUT = [{"id": 1, "o": {"a": 1}, "lines": [{"qty": 2}]}]
 
@@ -103,3 +103,19 @@ def test_a_field_that_first_appears_after_the_sample_is_found(steps, expected, t
     (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, [*[early] * 24, late])))
     pipeline_of(f"from: in.jsonl\nsteps: [{{filter: .keep}}, {steps}]\nto: out.jsonl", tmp_path).run()
     assert json_lines(tmp_path / "out.jsonl") == expected
+
+
+def test_a_function_of_a_missing_field_fits_whatever_it_holds_on_other_days(tmp_path):
+    text = """
+    from: in.jsonl
+    steps:
+    - field_selector: {tags: 'upper(.tags?)', n: 'count(upper(.tags?))', cast: 'string(.code?)'}
+    to: {path: out, format: parquet, mode: append}
+    """
+    for day in ({"id": 1}, {"tags": ["a"]}, {"id": 2}):
+        (tmp_path / "in.jsonl").write_text(json.dumps(day))
+        pipeline_of(text, tmp_path).run()
+    pipeline_of("from: out\nto: all.jsonl", tmp_path).run()
+    found = json_lines(tmp_path / "all.jsonl")
+    assert sorted((each["tags"] or [], each["n"] or 0) for each in found) == [([], 0), ([], 0), (["A"], 1)]
+    assert run_steps_to_table(WITHOUT, "- field_selector: {c: 'long(.c?)'}").schema.types == ["int64"]

@@ -88,7 +88,13 @@ def test_changes_keep_the_shape(records, step, expected):
 @pytest.mark.parametrize(
     ("records", "step", "words"),
     [
-        (LONE, "update: {'.c[*].email': sha256(.)}", "is not an array"),
+        (LONE, "update: {'.t[*]': sha256(.)}", "is not an array"),
+        ([{"c": {"n": 1, "items": [2]}}], "explode: .c", "only an array"),
+        (LONE, "explode: .c", "makes an array of the items"),
+        ([{"email": "a", "user.email": "b"}], "update: {..email: mask(.)}", "flat spelling"),
+        ([{"o": {"users[0].email": "b"}}], "drop: ..email?", "flat spelling"),
+        ([{"user": {"email": "a"}}, {"user.email": "b"}], "drop: .user.email", "flat spelling"),
+        ([{"user.0.email": "b"}], "update: {'.user?[*].email': mask(.)}", "flat spelling"),
         ([{"o": LONE * 2}], "update: {'.o[*].c[0].email': sha256(.)}", "count across"),
         ([{"o": LONE * 2}], "drop: '.o[*].c[1:].email'", "count across"),
         ([{"t": ["a"]}, {"t": 5}], "update: {'.t[*]': sha256(.)}", "lone long"),
@@ -242,3 +248,45 @@ def test_flatten_takes_objects_keyed_by_ids(path, tmp_path):
         {"v_2023_101": 1, "v_2024_102": 2, "v_2024_101": None},
         {"v_2023_101": None, "v_2024_102": None, "v_2024_101": 3},
     ]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "update: {'.c[*].email': upper(.)}",
+        "update: {'.c[0].email': upper(.)}",
+        "add: {'.c[*].n': .age + 1}",
+        "drop: '.c[*].email'",
+        "explode: {path: .c, position: at}",
+        "field_selector: {c: {each: .c, fields: {e: .email}}, n: 'count(.c[*])', rest: '.c[1:].age'}",
+    ],
+)
+def test_a_day_of_lone_objects_is_like_one_with_arrays_too(step):
+    lone = [{"c": {"email": "a", "age": 1}}, {"c": None}, {"c": {"email": None, "age": None}}]
+    mixed = run_steps([*lone, {"c": [{"email": "b", "age": 2}]}], f"- {step}")
+    assert run_steps(lone, f"- {step}") == mixed[:3]
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("update: {..email: mask(.), '.\"user.email\"': mask(.)}", {"email": "*", "user.email": "*"}),
+        ('nest: {separator: "."}\n- update: {..email: mask(.)}', {"email": "*", "user": {"email": "*"}}),
+        ("drop: .email", {"user.email": "b"}),
+    ],
+)
+def test_a_flat_key_is_settled(step, expected):
+    assert run_steps([{"email": "a", "user.email": "b"}], f"- {step}") == [expected]
+
+
+def test_a_flat_key_in_a_map_is_not_left_unmasked():
+    table = with_objects([{"email": "a", "m": {"user.email": "b"}}], m=pa.string())
+    with pytest.raises(RunError, match="flat spelling"):
+        run_steps(table, "- update: {..email: mask(.)}")
+
+
+def test_objects_held_as_maps_are_equal_as_records_are():
+    table = with_objects([{"m": {"a": "1", "b": "2"}}, {"m": {"b": "2", "c": None, "a": "1"}}], m=pa.string())
+    assert len(run_steps(table, "- distinct: .m")) == 1
+    both = "- aggregate: {fields: {l: list(.m)}}\n- field_selector: {n: length(distinct(.l))}"
+    assert run_steps(table, both) == [{"n": 1}]

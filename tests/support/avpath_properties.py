@@ -72,7 +72,7 @@ def _without_bad_records(batch, path):
         try:
             naive_avpath.evaluate(path.text, record, batch.schema)
             is_good.append(True)
-        except naive_avpath.UnorderedError:
+        except naive_avpath.UnanswerableError:
             is_good.append(False)
             with pytest.raises(avpath.BadValuesError):
                 path.select(batch[row : row + 1])

@@ -22,8 +22,8 @@ _key = operator.itemgetter(0)
 TEXT_OPERATORS = {"^": str.startswith, "$": str.endswith, "*": operator.contains}
 
 
-class UnorderedError(Exception):
-    """Text that is no number was ordered against one, which makes a bad record."""
+class UnanswerableError(Exception):
+    """A bad record: a word was ordered against a number, or a number such as 2 compared with true."""
 
 
 class Item(NamedTuple):
@@ -55,7 +55,12 @@ def for_each(call, subject, root):
     name, body = (argument.name, argument.body) if isinstance(argument, tree.Naming) else ("", argument)
     items, many = select(source, subject, root)
     is_null_array = not many and real(items)[0].value is None
-    items = real(items) if many else members(real(items)[0])
+    if not many and types.is_record(
+        real(items)[0].field
+    ):  # a lone object, which is none if it has only nulls
+        items = [item for item in real(items) if any(member.value is not None for _, member in entries(item))]
+    else:
+        items = real(items) if many else members(real(items)[0])
     pairs = []
     for at, item in enumerate(items):
         inner = root._replace(names=(*root.names, (name, item), ("#", at), ("#" + name, at)))
@@ -326,7 +331,10 @@ def by_position(step, items, many, after):
         index = integer(step.index)
         return [values[index] if -len(values) <= index < len(values) else Item(field, None)]
 
-    arrays = [[item] if is_null(item.field) else as_arrays(item) for item in items]
+    arrays = [
+        [item] if is_null(item.field) or (types.is_record(item.field) and not many) else as_arrays(item)
+        for item in items
+    ]
     if isinstance(after, tree.Predicate) or not all(arrays):
         return pick(items, witnesses(items)[0].field) + witnesses(items), isinstance(step, tree.Slice)
     arrays = [array for own in arrays for array in own]
@@ -369,12 +377,26 @@ def holds(node, subject, root):
         [item.value for item in single_values(side) if not pa.types.is_nested(item.field.type)]
         for side in sides
     )
+    side_kinds = [side_kind(side) - {"null"} for side in sides]
     for side, texts, others in ((node.left, lefts, rights), (node.right, rights, lefts)):
         has_word = any(isinstance(text, str) and math.isnan(number(text)) for text in texts)
         has_number = any(not isinstance(other, str | None) for other in others)
         if sign in OPERATORS and has_word and has_number and not isinstance(side, tree.Literal):
-            raise UnorderedError
+            raise UnanswerableError
+        has_other_number = any(number(value) not in (0, 1) for value in texts if value is not None)
+        are_plain = sorted(map(sorted, side_kinds)) == [["bool"], ["number"]]
+        if sign in ("==", "!=") and are_plain and has_other_number and any(other is True for other in others):
+            raise UnanswerableError
     return any(compare(sign, left, right) for left in lefts for right in rights)
+
+
+def side_kind(items):
+    if witnesses(items):
+        return set().union(*(kinds(item.field) for item in witnesses(items)))
+    return {
+        "bool" if isinstance(item.value, bool) else "string" if isinstance(item.value, str) else "number"
+        for item in items
+    }
 
 
 def compare(sign, left, right):
