@@ -144,7 +144,8 @@ class _Appender(Lines):
     def write(self, piece: Piece) -> None:
         if not len(piece):
             return
-        codec = {"none": None, "bzip2": "bz2"}.get(self.options.compression, self.options.compression)
+        compression = self.options.compression or "none"
+        codec = {"none": None, "bzip2": "bz2"}.get(compression, compression)
         lines = piece_of(self.ours.dialect, pa.input_stream(pa.py_buffer(piece), compression=codec).read())
         chunk = Chunk(self.file, self.ours, lines, 0, None, 0, 0, False, {})
         self.put_cells(
