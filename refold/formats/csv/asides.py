@@ -101,7 +101,14 @@ def suspect_lines(layout: Layout, every_row: bool = False) -> tuple[str, str]:
     starts = [r"\xef\xbb\xbf", "#(?: |[^\\n" + signs + "]*$)", f"[\"']?(?:{looks.NOTE})"]
     if layout.openers:
         openers = "|".join(map(spelled, layout.openers))
-        starts.append(rf"[\"'{signs}]*(?:{openers})[\"']?(?:{delimiter}|\r?$)")
+        # No more than the quick looks find, or a row's fate would hang on the others in its chunk.
+        quote, empties = (
+            f"(?:{spelled(layout.dialect.quote)})?",
+            "*" if b"" in layout.suspects else f"{{{layout.lead}}}",
+        )
+        starts.append(
+            rf"(?:{quote}{quote}{delimiter}){empties}{quote}(?:{openers}){quote}(?:{delimiter}|\r?$)"
+        )
     if every_row:
         starts += ["#", rf"(?:\"[^\"]*\"|[^\n{signs}]+)[\"{signs}]*\r?$"]
     name = rf"\"?[^\d\"\r\n{signs}][^\n{signs}]*"
