@@ -116,6 +116,11 @@ def test_what_is_certain_is_passed_over_and_counted(read, text, passed_over):
         "name\nstd::map\nstd::set\n",
         "a,b\n",
         "word\nx\nword\ny\n",
+        "col1,col10\nval1,val10\nval2,val20\n",
+        "sha256,ISO3166,IATA\nfe12ab90cd34fe12,US06,ROM\nab12ab90cd34fe77,DE11,OSL\n",
+        "Q1_1,FY2024,2nd choice\nA1_2,AB1234,1st floor\nB2_1,CD5678,3rd floor\n",
+        "a,b\na,x\na,y\nc,z\nc,z\n",
+        "a,b,c\nx,y,z\n,b,c\nq,r,s\n",
     ],
 )
 def test_records_that_only_look_like_something_else_stay(read, text):
@@ -160,6 +165,15 @@ TWO_TABLES = "id,name\n1,a\n2,b\n\nid,name,city\n3,c,x\n"
         ("2024-01-01,30,1.5\n2024-01-02,25,2.5\n", 1, {"header": False}, 2),
         ("alice,30,1.5\nbob,25,2.5\n", 1, {"header": False}, 2),
         ('"alice","1990"\n"bob","1985"\n', 1, {"header": False}, 2),
+        ("Ann,New York\nBo,New York\nCy,Köln\nDi,Köln\nEd,Köln\n", 1, {"header": False}, 5),
+        ("Ann,F\nBo,M\nCy,F\nDi,F\nEd,F\n", 1, {"header": False}, 5),
+        ("red\nblue\nred\nblue\nred\n", 1, {"header": False}, 5),
+        ("Ann,a@x.org\nBo,b@y.org\nCy,ask Bo\nDi,d@x.org\n", 1, {"header": False}, 4),
+        ("Ann,AB123\nBo,CD456\nCy,EF789\n", 1, {"header": False}, 3),
+        ('Ann,"Jan 5, 2024"\nBo,"Feb 17, 2023"\n', 1, {"header": False}, 2),
+        ("Ann,12 Main St\nBo,7 Old Mill Lane\nCy,The Manor\nDi,3 High St\n", 1, {"header": False}, 4),
+        ("Ann,M5V 2T6\nBo,K1A 0B1\n", 1, {"header": False}, 2),
+        ("Ann,3f2a9c1e-77b0-4c1d\nBo,e81b04aa-9c3f-4e02\n", 1, {"header": False}, 2),
         ("TK-1,north\nTK-2,south\n", 1, {"header": False}, 2),
         ("ash,north,open\nelm,south,open\nfir,north,shut\n", 1, {"header": False}, 3),
         ('id\tt\tn\n1\t"A\t2\n2\tB\t3\n3\t12"\t4\n', 2, {"quote": "none"}, 3),
@@ -210,6 +224,14 @@ def test_backslash_escapes(read, other):
     rows, _ = read(f'id,label\n1,"3\\" wide, \\\\"\n2,{other}\n')
     assert rows == [(1, '3" wide, \\'), (2, other)]
     assert read('id,label\n1,"c:\\"\n')[0] == [(1, "c:\\")]
+
+
+def test_text_that_is_dressed_as_a_formula_for_excel(read):
+    text = 'zip,n\n"=""00123""",1\n"=""7 """"x""""""",2\n"\'=""8""",3\n"=""a""&""b""",4\n'
+    assert [row[0] for row in read(text)[0]] == ["00123", '7 "x"', '="8"', '="a"&"b"']
+    assert read('="zip",n\n="00123",="5"\n', declared={"zip": "string", "n": "long"})[0] == [("00123", 5)]
+    assert read('zip,n\n="123",1\n')[0] == [("123", 1)]
+    assert read('zip,n\n="123",1\n', escape_formulas=False)[0] == [('="123"', 1)]
 
 
 def test_names_that_differ_in_case_between_files(opened):

@@ -119,7 +119,9 @@ def _table_layout(
         names = unique_names(list(declared) or [""] * len(header.cells))
         return _with_records(Layout(dialect, names, len(names)), [header, *below], options)
     written = _written_names(header, options)
-    if options.header is None and not set(written) & set(declared) and titles.looks_like_data(header, below):
+    # Alone in its row, the first cell may come again as a value.
+    values = below if len(written) > 1 else [row for row in rows if row.line > header.line]
+    if options.header is None and not set(written) & set(declared) and titles.looks_like_data(header, values):
         raise AmbiguousError(
             header, "this row looks like data; set `header` to say which: `header: false` or `header: true`"
         )

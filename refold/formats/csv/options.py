@@ -73,7 +73,7 @@ class CsvOptions(TextInput):
     nulls: tuple[str, ...] = Field(default=(), description="Texts that mean null, such as `NA`.")
     escape_formulas: bool = Field(
         default=True,
-        description="Remove the apostrophe that keeps a cell such as `'=1+1` from being a formula.",
+        description='Read the cell `\'=1+1` as `=1+1`, and `="007"` as `007`.',
     )
 
     @model_validator(mode="after")

@@ -11,7 +11,12 @@ from refold.formats.csv.looks import is_figure, is_names, is_number, used
 MOST_TITLES = 12
 _MAYBE_UNITS = "may hold units or more of the header; set `units_row` to skip or keep"
 _DIGITS = re.compile(rb"\d+")
-_VALUE = re.compile(rb"(?i)true|false|[^@ ]+@[^@ ]+\.\w+|https?://\S+")
+_WORDS = re.compile(rb"[A-Za-z\x80-\xff]+(?: [A-Za-z\x80-\xff]+)*")
+_NUMBERED_NAME = re.compile(rb"\D+(?:\d\d?|(?:19|20)\d\d)\D*|\d\d?[^\d ]+(?: \D+)?|\w+?\d\d?[_.]\d\d?")
+_LETTERS_THEN_DIGITS = re.compile(rb"\D+\d+")
+_VALUE = re.compile(
+    rb"(?i)true|false|[^@ ]+@[^@ ]+\.\w+|(?:https?://|www\.)\S+|(?=.*\d)[\da-f][\da-f:-]{11,}"
+)
 
 
 class AmbiguousError(Exception):
@@ -26,7 +31,9 @@ def looks_like_data(first: Row, below: Sequence[Row]) -> bool:
     """Whether some cell of `first` is like those below it, and none names a column of numbers."""
     if _heads_numbers(first, below) or _counts_up(first):
         return False
-    marked = [quoted and not any(row.quoted[0] for row in below[:1]) for quoted in first.quoted]
+    # Quotes that the next row does without mark a name.
+    usual = {place for row in below[:1] for place, quoted in enumerate(row.quoted) if quoted}
+    marked = [quoted and usual.isdisjoint((0, place)) for place, quoted in enumerate(first.quoted)]
     if is_figure(first.cells[0]) and not first.quoted[0]:
         return True
     columns = looks.columns_of(below, len(first.cells))
@@ -35,14 +42,16 @@ def looks_like_data(first: Row, below: Sequence[Row]) -> bool:
     ]
     if all(is_number(cell) and not is_figure(cell) for cell, _ in cells if cell):
         return False
-    recurring = [
-        column for cell, column in cells if cell and len(cell) > 1 and cell.isalnum() and cell in column
-    ]
-    if len(first.cells) > 1 and (
-        len(recurring) > 1 or any(len(set(some)) + 1 < len(some) for some in recurring)
-    ):
+    recurring = [column for cell, column in cells if cell and _recurs(cell, column)]
+    has_kinds = any(len(set(some)) + 1 < len(some) for some in recurring)
+    if len(recurring) > 1 or (has_kinds and (len(cells) > 1 or recurring[0].count(first.text) > 1)):
         return True
     return any(cell and (_is_like(cell, column) if column else is_figure(cell)) for cell, column in cells)
+
+
+def _recurs(cell: bytes, column: Sequence[bytes]) -> bool:
+    """One letter is a likely name, and needs more to show that it is a code such as `F`."""
+    return cell in column if len(cell) > 1 else cell.isupper() and column.count(cell) > 2
 
 
 def _is_like(cell: bytes, column: Sequence[bytes]) -> bool:
@@ -50,9 +59,22 @@ def _is_like(cell: bytes, column: Sequence[bytes]) -> bool:
         is_year = is_number(cell) and not is_figure(cell)
         return all(looks.is_amount(value) and not (is_year and is_figure(value)) for value in column)
     if _VALUE.fullmatch(cell):
-        return all(map(_VALUE.fullmatch, column))
-    shape = _DIGITS.sub(b"0", cell)
-    return b"0" in shape and all(_DIGITS.sub(b"0", value) == shape for value in column)
+        return 2 * sum(bool(_VALUE.fullmatch(value)) for value in column) > len(column)
+    if not _DIGITS.search(cell):
+        return False
+    if all(_DIGITS.sub(b"0", value) == _DIGITS.sub(b"0", cell) for value in column):
+        return True
+    if _NUMBERED_NAME.fullmatch(cell):
+        return False
+    # A name such as `sha256` is not as long as the values below it.
+    lengths = {len(value) for value in column if _shape(value) == _shape(cell)}
+    is_akin = len(cell) in lengths if _LETTERS_THEN_DIGITS.fullmatch(cell) else bool(lengths)
+    return is_akin and 2 * sum(bool(_DIGITS.search(value)) for value in column) > len(column)
+
+
+def _shape(cell: bytes) -> bytes:
+    """`Jan 5, 2024` gives `a 0, 0`."""
+    return _WORDS.sub(b"a", _DIGITS.sub(b"0", cell))
 
 
 def _counts_up(row: Row) -> bool:
