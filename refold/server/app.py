@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 
 from refold.base.redaction import without_secrets
-from refold.errors import RefoldError
+from refold.errors import RefoldError, RunError
 from refold.runs.history.store import HistoryError
 from refold.server.confinement import ForbiddenPathError
 from refold.server.deployment_routes import deployment_routes
@@ -23,10 +23,20 @@ from refold.server.jobs import Jobs
 from refold.server.project import Project
 from refold.server.streams_metrics import StreamMetrics
 from refold.server.streams_routes import stream_routes
+from refold.streams import errors
 from refold.streams.deployments import Deployments
 from refold.streams.service import Streams
 
-_STATUS_CODES: dict[type[Exception], int] = {ForbiddenPathError: 403, HistoryError: 503}
+_STATUS_CODES: dict[type[Exception], int] = {
+    errors.BadRequestError: 400,
+    errors.BadRecordError: 400,
+    ForbiddenPathError: 403,
+    errors.UnknownStreamError: 404,
+    errors.KeyReusedError: 409,
+    errors.ExpiredError: 410,
+    errors.StreamFullError: 429,
+    HistoryError: 503,
+}
 
 
 class _App(FastAPI):
@@ -80,8 +90,12 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-def _refused(_: Request, error: RefoldError) -> JSONResponse:
-    return JSONResponse({"detail": without_secrets(str(error))}, _STATUS_CODES.get(type(error), 400))
+def _refused(request: Request, error: RefoldError) -> JSONResponse:
+    is_outage = isinstance(error, RunError) and request.scope["path"].startswith("/streams/")
+    status = _STATUS_CODES.get(type(error), 503 if is_outage else 400)
+    place = {"index": error.index, "path": error.path} if isinstance(error, errors.BadRecordError) else {}
+    retry = {"Retry-After": "1"} if status in (429, 503) else None
+    return JSONResponse({"detail": without_secrets(str(error)), **place}, status, retry)
 
 
 def _malformed(_: Request, error: RequestValidationError) -> JSONResponse:

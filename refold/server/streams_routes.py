@@ -11,10 +11,8 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
-from refold.base.redaction import without_secrets
 from refold.errors import RunError
 from refold.server.streams_commits import SharedCommits
-from refold.streams import errors
 from refold.streams.pushing import Push
 from refold.streams.reading import Page
 from refold.streams.service import Streams
@@ -24,15 +22,6 @@ _LONGEST_KEY = 255
 _TAIL_RECORDS = 10_000
 _LOOK_SECONDS = 0.25  # a broker does not say when a topic grows
 _KEEP_ALIVE_SECONDS = 15
-_STATUS_CODES: dict[type[Exception], int] = {
-    errors.BadRequestError: 400,
-    errors.BadRecordError: 400,
-    errors.UnknownStreamError: 404,
-    errors.KeyReusedError: 409,
-    errors.ExpiredError: 410,
-    errors.StreamFullError: 429,
-}
-
 Offset = Annotated[
     str, Query(max_length=20_000, description="0 is the oldest record, -N the last N; or `end`, or a `next`.")
 ]
@@ -73,10 +62,7 @@ def stream_routes(streams: Streams) -> APIRouter:
         key = request.headers.get("idempotency-key")
         if key is not None and not 0 < len(key) <= _LONGEST_KEY:
             raise HTTPException(400, f"an Idempotency-Key has 1 to {_LONGEST_KEY} characters")
-        try:
-            pushed = await commits.push(request.path_params["name"], Push(await request.body(), key))
-        except RunError as error:
-            return _refusal(error)
+        pushed = await commits.push(request.path_params["name"], Push(await request.body(), key))
         return JSONResponse(asdict(pushed))
 
     @router.get("/streams/{name}/records", response_model=RecordsPage)
@@ -84,20 +70,14 @@ def stream_routes(streams: Streams) -> APIRouter:
         name: str, offset: Offset = "0", limit: Annotated[int, Query(ge=1, le=MAX_PAGE_RECORDS)] = 1000
     ) -> Response:
         """A page stops short of `limit` after a few megabytes; only an empty one is the end."""
-        try:
-            return Response(streams.read(name, offset, limit).json(), media_type="application/json")
-        except RunError as error:
-            return _refusal(error)
+        return Response(streams.read(name, offset, limit).json(), media_type="application/json")
 
     @router.get("/streams/{name}/tail", response_class=StreamingResponse)
     async def tail_records(
         name: str, offset: Offset = "end", last_event_id: Annotated[str | None, Header()] = None
     ) -> Response:
         """Server-sent events: a `data` line for each record, and the offset after them as the `id`."""
-        try:
-            first = await run_in_threadpool(streams.read, name, last_event_id or offset, _TAIL_RECORDS)
-        except RunError as error:
-            return _refusal(error)
+        first = await run_in_threadpool(streams.read, name, last_event_id or offset, _TAIL_RECORDS)
         events = (_event(page) async for page in follow(streams, name, first))
         return StreamingResponse(
             events, media_type="text/event-stream", headers={"Cache-Control": "no-store"}
@@ -134,10 +114,3 @@ async def follow(streams: Streams, name: str, page: Page) -> AsyncIterator[Page]
 def _event(page: Page) -> bytes:
     data = b"data: %b\n" % page.lines.replace(b"\n", b"\ndata: ") if page.lines else b""
     return b"%bid: %b\n\n" % (data, str(page.next).encode())
-
-
-def _refusal(error: RunError) -> JSONResponse:
-    status = _STATUS_CODES.get(type(error), 503)
-    place = {"index": error.index, "path": error.path} if isinstance(error, errors.BadRecordError) else {}
-    retry = {"Retry-After": "1"} if status in (429, 503) else None
-    return JSONResponse({"detail": without_secrets(str(error)), **place}, status, retry)
