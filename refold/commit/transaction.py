@@ -139,13 +139,15 @@ class Transaction:
         return self._gathering[destination].counts() if destination in self._gathering else ()
 
     def _key_of(self, table: Destination) -> str | None:
-        return self._table_keys.get(str(table), self._key)
+        if not isinstance(table, Table):
+            return None
+        return self._table_keys.get(str(table), None if table.takes_repeats else self._key)
 
     def _done(self, destinations: Sequence[Destination]) -> list[Destination]:
         """The tables that a stopped run has committed: for each key, up to the last one that has it."""
         done, found = list[Destination](), set[str]()
         for table in reversed(destinations):
-            key = isinstance(table, Table) and self._key_of(table)
+            key = self._key_of(table)
             if key and (key in found or has_committed(table, key)):
                 found.add(key)
                 done.insert(0, table)

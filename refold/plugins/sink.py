@@ -141,6 +141,11 @@ class Table(Destination):
         self.mode = sink.mode
         self.schema = schema
 
+    @property
+    def takes_repeats(self) -> bool:
+        """Whether writing the same records again changes nothing, so that a retry need not pass over it."""
+        return self.mode in ("overwrite", "overwrite_partitions", "merge")
+
     @abstractmethod
     def stored_schema(self) -> pa.Schema | None:
         """None if there is no such table. New records may drift from it as far as in a folder."""

@@ -23,9 +23,8 @@ def retry_key(plan: Plan) -> str | None:
     graph = plan.graph
     incremental = {node.id for node in graph.incremental_sources()}
     targets = [node for node in graph.targets if incremental.isdisjoint(graph.upstream([node.id]))]
-    has_table = any(
-        isinstance(each, Table) for each in members_of(plan.destinations.get(n.id) for n in targets)
-    )
+    places = members_of(plan.destinations.get(node.id) for node in targets)
+    has_table = any(isinstance(each, Table) and not each.takes_repeats for each in places)
     if not has_table and not any(node.target.given_mode in ("append", "create") for node in targets):
         return None
     nodes = graph.upstream(node.id for node in targets)
@@ -34,6 +33,8 @@ def retry_key(plan: Plan) -> str | None:
     inputs = [(str(file).removeprefix(str(graph.folder)), _version(file, is_small)) for file in files]
     settings = [graph.name, graph.parameters.texts, [structs.asdict(node) for node in nodes.values()]]
     settings += graph.unwritten_settings()
+    if any(file.stamp is None for file in files):  # a database does not tell of changes, so the day must
+        settings.append(str(graph.as_of))
     return hashlib.sha256(json.dumps([_plain(settings), inputs]).encode()).hexdigest()[:32]
 
 

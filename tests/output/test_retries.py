@@ -1,9 +1,11 @@
 """A kill before each file operation in turn, then the same command again."""
 
+import datetime as dt
 import os
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from types import SimpleNamespace
 
@@ -242,3 +244,28 @@ def test_a_file_named_like_a_streams_commits_with_the_others(tmp_path):
     for name in names:
         pipeline(tmp_path, {"inline": [{"id": 2}]}, [{"path": name} | APPEND]).run()
         assert ids(tmp_path / name) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("settings", "day", "expected"),
+    [
+        ({"mode": "overwrite"}, 1, [2]),
+        ({"mode": "merge", "key": ".id"}, 1, [1, 2]),
+        (APPEND, 2, [1, 2]),
+        (APPEND, 1, [1]),
+    ],
+)
+def test_a_database_that_has_changed_since_a_run_stopped(tmp_path, settings, day, expected):
+    def sql(name, statement):
+        with closing(sqlite3.connect(tmp_path / f"{name}.sqlite")) as database, database:
+            return [value for (value,) in database.execute(statement)]
+
+    sql("in", "CREATE TABLE t AS SELECT 1 AS id")
+    sql("b", "CREATE TABLE t (id INTEGER CHECK (id > 1))")
+    targets = [{"path": f"{name}.sqlite", "table": "t"} | settings for name in "ab"]
+    nightly = pipeline(tmp_path, {"path": "in.sqlite", "table": "t"}, targets)
+    with pytest.raises(refold.RunError, match="CHECK"):
+        nightly.run(as_of=dt.date(2026, 1, 1))
+    sql("in", "UPDATE t SET id = 2")
+    nightly.run(as_of=dt.date(2026, 1, day))
+    assert (sql("a", "SELECT id FROM t ORDER BY id"), sql("b", "SELECT id FROM t")) == (expected, [2])
