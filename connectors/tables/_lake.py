@@ -23,7 +23,6 @@ from ..files.s3 import S3
 _AFTER_THE_CAUSE = re.compile(r"\n(\s+0: |Preview of invalid data).*", re.DOTALL)
 
 BATCH_ROWS = 16_384
-INSTALL = "install refold with its `tables` extra: pip install 'refold[tables]'"
 Since = tuple[str, pa.Scalar]  # a column and a value
 
 

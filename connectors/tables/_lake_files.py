@@ -1,14 +1,14 @@
 """Shares records out among a table's new files, in flat memory."""
 
-import pickle
-import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from ._waiting import Shelf
 
 Batches = Iterable[pa.RecordBatch]
 Partition = tuple[Any, ...]
@@ -23,19 +23,12 @@ def into_files(
         yield from (((), run) for run in _runs(batches, size))
         return
     # Sorted on disk first, so that a partition has few files in whatever order its records come.
-    offsets = defaultdict[Partition, list[int]](list)
-    with tempfile.TemporaryFile() as file:
+    with closing(Shelf()) as shelf:
         for records in map(pa.Table.from_batches, _runs(batches, _HELD_BYTES)):
             for partition, rows in _grouped(records, [values_of(records) for values_of in partitioning]):
-                offsets[partition].append(file.tell())
-                pickle.dump(rows, file, pickle.HIGHEST_PROTOCOL)
-
-        def batch_at(offset: int) -> pa.RecordBatch:
-            file.seek(offset)
-            return pickle.load(file)
-
-        for partition, starts in offsets.items():
-            yield from ((partition, run) for run in _runs(map(batch_at, starts), size))
+                shelf.add([rows], partition)
+        for partition in shelf.offsets:
+            yield from ((partition, run) for run in _runs(shelf.batches(partition), size))
 
 
 def _runs(batches: Batches, size: int) -> Iterator[Batches]:

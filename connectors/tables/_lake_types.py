@@ -88,6 +88,8 @@ def in_types(batch: pa.RecordBatch, stored: pa.Schema) -> pa.RecordBatch:
 
 def adopted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """Stored records in refold's `schema`."""
+    if batch.schema.equals(schema, check_metadata=True):
+        return batch
     own = adopt(batch, adopt_schema(batch.schema))
     return conformer(own.schema, schema)(own)
 

@@ -1,13 +1,10 @@
 """A Delta or Iceberg table as a destination: what a run changes there, and in which types."""
 
-import shutil
-import tempfile
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -21,10 +18,9 @@ from refold.base.threads import in_order, usable_cores
 from refold.errors import RunError, mistake
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Records
-from refold.plugins.sink import DELETED, Changes, Sink, Table, TableOutput, Verdict
+from refold.plugins.sink import Changes, Sink, Table, TableOutput, Verdict
 from refold.plugins.source import SourceSplit
 from refold.relational.batches import Numbers, chunks, glued
-from refold.relational.spool import RecordSpool
 from refold.schemas.conforming import conformer
 from refold.schemas.evolution import drifted
 from refold.schemas.foreign import adopt_schema
@@ -32,11 +28,11 @@ from refold.schemas.foreign import adopt_schema
 from ._lake import Lake, Version, without_rows
 from ._lake_files import Batches
 from ._lake_types import KINDS, adopted, converter, evolved, retyped, spelled, storable
+from ._waiting import WaitingOutput
 
 Commit = Callable[[str | None], None]
 
-_SPOOL_MEMORY = 16 << 20
-_SOUGHT_BYTES = 16 << 20
+_CHUNK_BYTES = _SOUGHT_BYTES = 16 << 20
 _ROW, _ROWS_IN_SPLIT, _NO_ROWS = "_refold_row", 1 << 40, np.zeros(0, np.int64)
 _PARTITION_KINDS = (
     "string",
@@ -93,12 +89,9 @@ class LakeTable(Table):
         self._to_storable(batch)  # only to find bad values, while their records can be named
         return super().prepare(batch, fast)
 
-    def version(self) -> Version | None:
-        with self.lake.explaining("write"):
-            return self.lake.load()
-
     def stored_schema(self) -> pa.Schema | None:
-        version = self.version()
+        with self.lake.explaining("write"):
+            version = self.lake.load()
         if self.schema:
             self.check(version)
         return None if version is None else adopt_schema(version.known_schema)
@@ -150,8 +143,9 @@ class LakeTable(Table):
 class Load:
     """What one run does to one `version`. Its methods give batches of `schema`, the table's next."""
 
-    def __init__(self, table: LakeTable, version: Version | None, records: "_Output") -> None:
-        self.table, self.version, self.changes = table, version, records.changes
+    def __init__(self, version: Version | None, records: "_Output") -> None:
+        self.table = table = records.table
+        self.version, self.changes = version, records.changes
         self.partition_by = table.partitioning(version)
         self._records, self.undo = records, records.undo
         self.schema = table.wanted(version)
@@ -168,7 +162,7 @@ class Load:
 
     def new(self) -> Batches:
         """The run's records, without the deletes."""
-        return self.converted(self.table.schema, self._records.batches())
+        return self.converted(self.table.schema, self._records)
 
     def carried(self, stored: Batches) -> Batches:
         """Stored records with all their columns."""
@@ -217,7 +211,7 @@ class Load:
                     yield Records(adopted(batch, shown), np.arange(start, start := start + len(batch)))
 
         candidates = partial(_candidates, _sought(changes, shown))
-        tasks = (partial(candidates, chunk) for chunk in chunks(stored(), _SPOOL_MEMORY))
+        tasks = (partial(candidates, chunk) for chunk in chunks(stored(), _CHUNK_BYTES))
         with closing(in_order(tasks, usable_cores(2))) as batches:
             verdict = changes.against(batches)
         rows = np.concatenate([_NO_ROWS, *(batch[_ROW].to_numpy() for batch in verdict.replaced())])
@@ -226,11 +220,9 @@ class Load:
 
     def spooled(self, batches: Batches) -> Batches:
         """The same, read to their end now, and kept on disk."""
-        spool = self._records.spool(self.schema)
         for batch in batches:
-            _add(spool, batch)
-        spool.close()
-        return (records.batch for records in spool)
+            self._records.shelf.add([batch], "again")
+        return self._records.shelf.batches("again")
 
     def converted(self, source: pa.Schema, batches: Batches, to: pa.Schema | None = None) -> Batches:
         try:
@@ -243,59 +235,36 @@ class Load:
     def _fits(self, schema: pa.Schema) -> bool:
         with suppress(ValueError):
             convert = converter(self.table.schema, schema)
-            for batch in self._records.batches():
+            for batch in self._records:
                 convert(batch)
             return True
         return False
 
 
-class _Output(TableOutput):
-    """Records wait on disk, so that the table is loaded late, and other writers seldom get in between."""
+class _Output(WaitingOutput):
+    table: LakeTable
 
     def __init__(self, table: LakeTable) -> None:
-        self._table = table
-        self._folder = Path(tempfile.mkdtemp(prefix="refold-"))
-        self._spools: list[RecordSpool] = []
-        self._written = self.spool(table.schema)
+        super().__init__(table)
         self._commit: Commit = lambda key: None
-        self.changes: Changes | None = None
         self.undo = ExitStack()  # removes staged files, unless a commit may have taken them
 
-    def spool(self, schema: pa.Schema) -> RecordSpool:
-        self._spools.append(RecordSpool(schema, _SPOOL_MEMORY, self._folder))
-        return self._spools[-1]
-
-    def batches(self) -> Batches:
-        if self.changes is None:
-            return (records.batch for records in self._written)
-        return (batch.filter(pc.invert(batch[DELETED])).drop_columns(DELETED) for batch in self.changes)
-
-    def write(self, pieces: Iterable[pa.RecordBatch]) -> None:
-        for batch in pieces:
-            with self._table.lake.explaining("keep a temporary file for"):
-                _add(self._written, batch)
-
-    def merge(self, changes: Changes) -> None:
-        self.changes = changes
-
     def finish(self) -> None:
-        with self._table.lake.explaining("write"):
-            self._written.close()
-            version = self._table.lake.load()
-            if version or self._table.schema:  # a table cannot be made with no columns
-                self._table.check(version)
-                self._commit = self._table.staged(Load(self._table, version, self))
+        super().finish()
+        with self.table.lake.explaining("write"):
+            version = self.table.lake.load()
+            if version or self.table.schema:  # a table cannot be made with no columns
+                self.table.check(version)
+                self._commit = self.table.staged(Load(version, self))
 
     def commit(self, key: str | None) -> None:
-        with self._table.lake.explaining("write"):
+        with self.table.lake.explaining("write"):
             self.undo.pop_all()
             self._commit(key)
 
     def close(self) -> None:
         with suppress(OSError), self.undo:
-            for spool in self._spools:
-                spool.discard()
-        shutil.rmtree(self._folder, ignore_errors=True)
+            super().close()
 
 
 def _sought(changes: Changes, stored: pa.Schema) -> dict[str, pa.Array]:
@@ -320,7 +289,3 @@ def _candidates(sought: dict[str, pa.Array], chunk: Sequence[Records]) -> pa.Rec
     for name, values in sought.items():
         batch = batch.filter(pc.is_in(batch[name], values))
     return batch
-
-
-def _add(spool: RecordSpool, batch: pa.RecordBatch) -> None:
-    spool.append(Records(batch, np.zeros(len(batch), np.int64)))

@@ -4,16 +4,16 @@ from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from typing import Any, ClassVar
 
+import adbc_driver_manager as adbc
 import pyarrow as pa
 from msgspec import Struct
 from pydantic import Field
 
 from avpath.arrow.columns import only_where, validity
 from avpath.arrow.printing import json_text
-from refold.errors import RunError, mistake
+from refold.errors import RunError
 from refold.plugins.endpoint import Context, Endpoint
 
 from . import _sql_idle as idle
@@ -63,8 +63,8 @@ class Column(Struct, frozen=True):
 class Session:
     """One connection. What it has not committed is rolled back when it closes."""
 
-    def __init__(self, connection: Any) -> None:
-        self.connection = connection
+    def __init__(self, database: "Database", connection: Any) -> None:
+        self.database, self.connection = database, connection
 
     def run(self, statement: str, *values: object) -> None:
         with self.connection.cursor() as cursor:
@@ -74,18 +74,18 @@ class Session:
         with self.connection.cursor() as cursor:
             return list(cursor.execute(select, values or None).fetchall())
 
+    def has_rows(self, name: Name) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {name} LIMIT 1"))
+
     def copy(self, name: Name, batch: pa.RecordBatch) -> None:
         with self.connection.cursor() as cursor:
-            cursor.adbc_ingest(name.table, batch, "append", **self._locating(name))
-
-    def _locating(self, name: Name) -> dict[str, str]:
-        return {"db_schema_name": name.namespace}
+            cursor.adbc_ingest(name.table, batch, "append", **{self.database.namespace_key: name.namespace})
 
 
 class Database(ABC):
     """One database, and its dialect. It holds no connection and no secret, so it can be pickled."""
 
-    driver: ClassVar[str]
+    namespace_key: ClassVar[str]  # what the driver calls a namespace
     temporary: ClassVar[str]  # the namespace of temporary tables
     inserting: ClassVar[str] = ""  # what lets an INSERT set any column
     key_constraint: ClassVar[str] = "PRIMARY KEY"
@@ -93,10 +93,6 @@ class Database(ABC):
 
     def __init__(self, lock_timeout: float) -> None:
         self.lock_timeout = lock_timeout
-        try:
-            import_module(self.driver)
-        except ImportError:
-            raise mistake("SQL tables need an extra", "path", hint="pip install 'refold[tables]'") from None
 
     @abstractmethod
     def __str__(self) -> str: ...
@@ -104,8 +100,6 @@ class Database(ABC):
     @contextmanager
     def session(self, doing: str, writes: bool = False) -> Iterator[Session]:
         """A transaction. One that `writes` commits as the block ends. `doing` starts a failure's message."""
-        from adbc_driver_manager import Error
-
         try:
             session = self.connect(writes)
             try:
@@ -117,7 +111,7 @@ class Database(ABC):
                 idle.close(session.connection)
                 raise
             self.release(session, writes)
-        except (Error, OSError, pa.ArrowException) as error:
+        except (adbc.Error, OSError, pa.ArrowException) as error:
             raise RunError(f"{doing}: {self.cause(error)}") from None
 
     def exists(self) -> bool:
@@ -216,9 +210,9 @@ class Database(ABC):
     def encode(self, values: pa.Array, field: pa.Field, column: Column) -> pa.Array:
         """For `Session.copy`. Raises `BadValuesError` for a value that the column would change."""
 
-    @abstractmethod
     def staging(self, column: Column) -> tuple[str, str | None]:
         """The type of a column for what `encode` gives, and the SQL that converts that, if it takes any."""
+        return column.base, None
 
     def copies_into(self, session: Session, name: Name, columns: Sequence[Column]) -> bool:
         """Whether what `encode` gives can go straight into the table."""
@@ -228,12 +222,11 @@ class Database(ABC):
     def ready(self, session: Session, name: Name, keys: Sequence[str]) -> None:
         """Readies a temporary table for joins, which may look its rows up by `keys`."""
 
-    @abstractmethod
-    def lock(self, session: Session, table: str, replaces: bool) -> None:
+    def lock(self, session: Session, table: str, replaces: bool) -> None:  # noqa: B027
         """Waits for refold's other writers of the table and, if the load `replaces` rows, for all others."""
 
-    @abstractmethod
-    def may_note(self, session: Session, name: Name) -> bool: ...
+    def may_note(self, session: Session, name: Name) -> bool:
+        return True
 
     @abstractmethod
     def followers(self, session: Session, name: Name) -> list[Name]:

@@ -6,6 +6,8 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+import adbc_driver_manager as adbc
+
 _SECONDS = 1.0
 
 _lock = threading.Lock()
@@ -38,9 +40,7 @@ def drop(address: str) -> None:
 
 
 def close(connection: Any) -> None:
-    from adbc_driver_manager import Error
-
-    with suppress(Error):
+    with suppress(adbc.Error):
         connection.close()
 
 

@@ -17,18 +17,9 @@ from refold.plugins.sink import Table
 from refold.schemas.conforming import lost_field
 from refold.schemas.evolution import drifted
 
-from ._sql import (
-    Column,
-    Database,
-    Name,
-    Relation,
-    Session,
-    by_name,
-    holds_json,
-    listed,
-    quoted,
-)
+from ._sql import Column, Database, Name, Relation, Session, by_name, holds_json, listed, quoted
 from ._sql_reading import read, survey
+from ._waiting import WaitingOutput
 
 
 def agreed_schema(database: Database, columns: Sequence[Column], table: Table) -> pa.Schema:
@@ -53,11 +44,10 @@ def agreed_schema(database: Database, columns: Sequence[Column], table: Table) -
 class Load:
     """An append or an overwrite. `begin` for all of a family's tables, then `remove`, then `add`."""
 
-    def __init__(
-        self, database: Database, session: Session, table: Table, name: str, records: Iterable[pa.RecordBatch]
-    ) -> None:
-        self.database, self.session, self.table, self.records = database, session, table, records
-        database.lock(session, name, replaces=table.mode != "append")
+    def __init__(self, session: Session, name: str, output: WaitingOutput) -> None:
+        self.session, self.database, self.table = session, (database := session.database), output.table
+        self.records: Iterable[pa.RecordBatch] = output
+        database.lock(session, name, replaces=self.table.mode != "append")
         self.name, self.existed = database.find(session, name)
         self.stored = by_name(database.stored_columns(session, self.name) if self.existed else ())
         self.columns = list[Column]()  # for the records' fields, each with the type to convert them to
@@ -70,7 +60,7 @@ class Load:
                 f"CREATE TABLE {self.name.notes} ({columns}, PRIMARY KEY (table_name, kind, name))"
             )
         if self.existed:
-            if self.table.mode is None and self._has_rows(self.name):
+            if self.table.mode is None and self.session.has_rows(self.name):
                 raise RunError(f"cannot write {self.table}: another writer has added rows\n  set a `mode`")
             if self.table.mode == "overwrite":
                 self.spare_followers(family, "use `mode: merge`, or empty that table first")
@@ -137,12 +127,9 @@ class Load:
     def spare_followers(self, family: Sequence[Name], hint: str) -> None:
         """Before rows are deleted only to be written again."""
         for other in self.database.followers(self.session, self.name):
-            if other not in family and self._has_rows(other):
+            if other not in family and self.session.has_rows(other):
                 cause = f"a foreign key would change or delete rows of {other.table}"
                 raise RunError(f"cannot write {self.table}: {cause}\n  {hint}")
-
-    def _has_rows(self, name: Name) -> bool:
-        return bool(self.session.rows(f"SELECT 1 FROM {name} LIMIT 1"))
 
     def _create(self) -> None:
         self.columns = list(map(self.database.column_for, self.table.schema))
@@ -189,9 +176,7 @@ class Load:
         stays = self.table.mode not in (None, "overwrite")
         if stays and not column.is_json and not holds_all(column.field.type, field.type):
             rows = Relation(str(self.name))
-            for batch in read(
-                self.database, self.session, rows, survey(self.database, self.session, rows, [column])
-            ):
+            for batch in read(self.session, rows, survey(self.session, rows, [column])):
                 with self._naming(wider):
                     converter(batch.field(0), field)(batch[0])
         if not self.database.reshapes:

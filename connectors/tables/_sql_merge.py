@@ -1,25 +1,24 @@
 """A merge into a SQL table. A row that stays is updated in place, so its own defaults and references last."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from avpath.arrow.columns import only_where, record_batch, to_mask
-from refold.plugins.sink import DELETED, Changes, Table
+from refold.plugins.sink import DELETED
 
-from ._sql import Database, Name, Relation, Session, by_name, holds_json, listed, quoted
+from ._sql import Name, Relation, Session, by_name, holds_json, listed, quoted
 from ._sql_load import Load
 from ._sql_reading import read, survey
+from ._waiting import WaitingOutput
 
 
 class MergeLoad(Load):
-    def __init__(
-        self, database: Database, session: Session, table: Table, name: str, changes: Changes
-    ) -> None:
-        super().__init__(database, session, table, name, _Kept(changes))
-        self._changes = changes
+    def __init__(self, session: Session, name: str, output: WaitingOutput) -> None:
+        super().__init__(session, name, output)
+        assert output.changes is not None
+        self._changes = output.changes
         self._keys: Sequence[str] = ()  # the columns by which SQL finds a key's rows
         self._winners: Name | None = None  # where SQL does all of it
         self._added: Name | None = None  # where SQL matches the new rows with those that they replace
@@ -94,8 +93,8 @@ class MergeLoad(Load):
             keys = self.staged([each for each in self.columns if each.name in self._keys], changes)
             select += f" WHERE ({listed(self._keys)}) IN (SELECT {listed(self._keys)} FROM {keys})"
         rows = Relation(f"({select})")
-        readings = survey(database, session, rows, [*labels, *shown])
-        verdict = changes.against(read(database, session, rows, readings))
+        readings = survey(session, rows, [*labels, *shown])
+        verdict = changes.against(read(session, rows, readings))
         labels = [replace(each.column, field=each.field) for each in readings[: len(ids)]]
         id_names, gone = (
             [each.name for each in ids],
@@ -137,16 +136,6 @@ class MergeLoad(Load):
         return ", ".join(
             f"{quoted(name)} = {value}" for name, value in values.items() if name not in self._keys
         )
-
-
-class _Kept:
-    """The winners that are no deletes, as often as needed."""
-
-    def __init__(self, changes: Changes) -> None:
-        self._changes = changes
-
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
-        return (batch.filter(pc.invert(batch[DELETED])) for batch in self._changes)
 
 
 def _blanked(batch: pa.RecordBatch, needed: set[str]) -> pa.RecordBatch:

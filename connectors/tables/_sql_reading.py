@@ -27,7 +27,7 @@ from refold.formats.window import PADDING
 from refold.plugins.format import Inferred, SchemaMisfitError
 from refold.plugins.source import FAST_LANE_BYTES
 
-from ._sql import Column, Database, Relation, Session, Storage
+from ._sql import Column, Relation, Session, Storage
 
 # The kinds of value that a column's storage may have. NUMERIC is the text of a number of any size.
 NUMERIC = "numeric"
@@ -45,21 +45,19 @@ class Reading(Struct, frozen=True):
     is_inferred: bool = False  # from that JSON
 
 
-def survey(database: Database, session: Session, rows: Relation, columns: Sequence[Column]) -> list[Reading]:
+def survey(session: Session, rows: Relation, columns: Sequence[Column]) -> list[Reading]:
     """A loose column takes its own type if all of its values fit, or else the first that they suggest."""
-    storages = database.storages(session, rows, columns)
+    storages = session.database.storages(session, rows, columns)
     return [
-        _surveyed(_Values(database, session, rows, Reading(column, storage, column.field, column.is_json)))
+        _surveyed(_Values(session, rows, Reading(column, storage, column.field, column.is_json)))
         for column, storage in zip(columns, storages, strict=True)
     ]
 
 
-def read(
-    database: Database, session: Session, rows: Relation, readings: Sequence[Reading]
-) -> Iterator[pa.RecordBatch]:
+def read(session: Session, rows: Relation, readings: Sequence[Reading]) -> Iterator[pa.RecordBatch]:
     """Raises `SchemaMisfitError` for a value that a survey of these rows would have allowed for."""
     schema, decoders = pa.schema([each.field for each in readings]), list(map(_Decoder, readings))
-    for parts in database.fetch(session, rows, [(each.column, each.storage) for each in readings]):
+    for parts in session.database.fetch(session, rows, [(each.column, each.storage) for each in readings]):
         arrays = []
         for reading, decode, kinds in zip(readings, decoders, parts, strict=True):
             try:
@@ -75,9 +73,9 @@ def read(
 class _Values:
     """One column's, as often as needed."""
 
-    def __init__(self, database: Database, session: Session, rows: Relation, reading: Reading) -> None:
+    def __init__(self, session: Session, rows: Relation, reading: Reading) -> None:
         self.reading = reading
-        self._fetch = partial(database.fetch, session, rows, [(reading.column, reading.storage)])
+        self._fetch = partial(session.database.fetch, session, rows, [(reading.column, reading.storage)])
 
     def __iter__(self) -> Iterator[list[pa.Array]]:
         return (kinds for (kinds,) in self._fetch())

@@ -1,9 +1,7 @@
-"""A SQL table as a destination. Records wait in a temporary file, so it is locked only to copy them."""
+"""A SQL table as a destination."""
 
-import pickle
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import ClassVar
 
 import pyarrow as pa
@@ -13,13 +11,13 @@ from avpath.arrow.columns import blaming
 from avpath.arrow.wording import dotted
 from refold.errors import RunError, mistake
 from refold.plugins.endpoint import Context
-from refold.plugins.sink import Changes, Sink, Table, TableOutput
+from refold.plugins.sink import Sink, Table, TableOutput
 
 from ._sql import NOTES, Database, Name, Session, SqlEndpoint
 from ._sql_load import Load, agreed_schema
 from ._sql_merge import MergeLoad
+from ._waiting import WaitingOutput
 
-_BATCH_BYTES = 4 << 20
 _RUN = "table_name = $1 AND kind = 'run' AND name = $2"
 
 
@@ -66,7 +64,7 @@ class SqlTable(Table):
 
     def has_records(self) -> bool:
         with self._stored() as found:
-            return bool(found and found[0].rows(f"SELECT 1 FROM {found[1]} LIMIT 1"))
+            return bool(found and found[0].has_rows(found[1]))
 
     def names_beside(self) -> Iterable[str]:
         if not self.database.exists():
@@ -108,70 +106,27 @@ class SqlTable(Table):
             yield (session, name) if exists else None
 
 
-class SqlOutput(TableOutput):
+class SqlOutput(WaitingOutput):
     """The last of a `family` commits them all, in one transaction. The first is the others' parent."""
 
+    table: SqlTable
+
     def __init__(self, table: SqlTable, family: list["SqlOutput"]) -> None:
-        self._table, self._family = table, family
-        self._records = _Waiting()
-        self._changes: Changes | None = None
-
-    def write(self, pieces: Iterable[pa.RecordBatch]) -> None:
-        for batch in pieces:
-            self._records.add(batch)
-
-    def merge(self, changes: Changes) -> None:
-        self._changes = changes
-
-    def finish(self) -> None:
-        self._records.flush()
+        super().__init__(table)
+        self._family = family
 
     def commit(self, key: str | None) -> None:
         if self is not self._family[-1]:
             return
-        root = self._family[0]._table
+        root = self._family[0].table
         with root.database.session(f"cannot write {root}", writes=True) as session:
-            loads = [output._load(session) for output in self._family]
+            loads = [
+                (Load if output.changes is None else MergeLoad)(session, output.table.table, output)
+                for output in self._family
+            ]
             for load in loads:
                 load.begin([other.name for other in loads], key)
             for load in reversed(loads):
                 load.remove()
             for load in loads:
                 load.add()
-
-    def close(self) -> None:
-        self._records.close()
-
-    def _load(self, session: Session) -> Load:
-        table = self._table
-        if self._changes is None:
-            return Load(table.database, session, table, table.table, self._records)
-        return MergeLoad(table.database, session, table, table.table, self._changes)
-
-
-class _Waiting:
-    """Batches of a size worth a copy each. Their file has no name, so a kill leaves nothing behind."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_BATCH_BYTES)  # noqa: SIM115
-        self._held: list[pa.RecordBatch] = []
-        self._size = self._count = 0
-
-    def add(self, batch: pa.RecordBatch) -> None:
-        self._held.append(batch)
-        self._size += batch.nbytes
-        if self._size >= _BATCH_BYTES:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._held:
-            pickle.dump(pa.concat_batches(self._held), self._file, pickle.HIGHEST_PROTOCOL)
-            self._held, self._size, self._count = [], 0, self._count + 1
-
-    def close(self) -> None:
-        with suppress(OSError):
-            self._file.close()
-
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
-        self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self._count))

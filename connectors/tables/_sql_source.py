@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
+import adbc_driver_manager as adbc
 import pyarrow as pa
 from msgspec.structs import replace
 from pydantic import Field
@@ -19,15 +20,7 @@ from refold.plugins.endpoint import Context
 from refold.plugins.format import Inferred
 from refold.plugins.source import FAST_LANE_BYTES, NamedInput, Source, SourceSplit
 
-from ._sql import (
-    Column,
-    Database,
-    Relation,
-    Session,
-    SqlEndpoint,
-    by_name,
-    holds_json,
-)
+from ._sql import Column, Database, Relation, Session, SqlEndpoint, by_name, holds_json
 from ._sql_query import cut_query
 from ._sql_reading import Reading, read, survey
 
@@ -55,7 +48,7 @@ class SqlSource(SqlEndpoint, Source):
         database = self.database(context)
         label = f"{database}, {f'table {self.table}' if self.table else 'query'}"
         with database.session(f"cannot read {label if self.table or query else database}") as session:
-            rows = _queried(database, session, *query) if query else self._table(database, session)
+            rows = _queried(session, *query) if query else self._table(database, session)
         return SqlReader(database, rows, label, declared)
 
     def _table(self, database: Database, session: Session) -> Relation:
@@ -70,13 +63,11 @@ class SqlSource(SqlEndpoint, Source):
         return Relation(str(name), (), database.stored_columns(session, name))
 
 
-def _queried(database: Database, session: Session, parts: list[str], values: list[Any]) -> Relation:
-    from adbc_driver_manager import Error
-
+def _queried(session: Session, parts: list[str], values: list[Any]) -> Relation:
     try:
-        return database.bound(session, parts, values)
-    except Error as error:
-        message, _, hint = database.cause(error).partition("\n  ")
+        return session.database.bound(session, parts, values)
+    except adbc.Error as error:
+        message, _, hint = session.database.cause(error).partition("\n  ")
         raise mistake(message, "query", hint=hint or None) from None
 
 
@@ -100,9 +91,7 @@ class SqlReader(ArrowReader):
     def batches(self, split: SourceSplit, columns: list[str]) -> Iterator[pa.RecordBatch]:
         with self._session() as session:
             try:
-                yield from read(
-                    self._database, session, self._rows, [self._readings[name] for name in columns]
-                )
+                yield from read(session, self._rows, [self._readings[name] for name in columns])
             except ValueError as error:
                 raise RunError(f"cannot read {self._label}: {error}") from error
 
@@ -126,7 +115,7 @@ class SqlReader(ArrowReader):
             both = f"(SELECT * FROM {sample.sql} AS _ UNION ALL SELECT * FROM {rows.sql} AS _)"
             rows = replace(rows, sql=both)
         with self._session() as session:
-            readings = survey(self._database, session, rows, columns)
+            readings = survey(session, rows, columns)
             self._is_large = self._count(session, sample) == _SAMPLE_ROWS
         self._is_final = full or not self._is_large or not any(column.is_loose for column in columns)
         self._readings = {each.column.name: each for each in readings}
@@ -137,7 +126,7 @@ class SqlReader(ArrowReader):
     def _count(self, session: Session, rows: Relation) -> int:
         column = self._database.column_for(pa.field("n", pa.int64()))
         counted = Relation(f"(SELECT count(*) AS n FROM {rows.sql} AS _)", rows.values)
-        (batch,) = read(self._database, session, counted, [Reading(column, ("integer",), column.field)])
+        (batch,) = read(session, counted, [Reading(column, ("integer",), column.field)])
         return int(batch[0][0].as_py())
 
     def _as_declared(self, column: Column) -> Column:

@@ -6,8 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+import deltalake
 import pyarrow as pa
 import pyarrow.compute as pc
+from deltalake.exceptions import CommitFailedError
 from msgspec import Struct
 
 from refold.base.redaction import is_secret_name
@@ -17,14 +19,8 @@ from refold.plugins.endpoint import Context
 from refold.plugins.source import Source, SourceSplit
 
 from ..files.s3 import S3
-from ._lake import BATCH_ROWS, INSTALL, Lake, Since, Version, parquet_file, s3_settings
+from ._lake import BATCH_ROWS, Lake, Since, Version, parquet_file, s3_settings
 from ._lake_reading import LakeReader
-
-try:
-    import deltalake as deltalake
-    from deltalake.exceptions import CommitFailedError
-except ImportError as error:
-    raise ImportError(INSTALL) from error
 
 LOG = "_delta_log"
 _READ_BY_FILE = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "variantType", "variantType-preview"}

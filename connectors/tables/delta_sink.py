@@ -8,9 +8,11 @@ from itertools import chain
 from typing import Any
 from urllib.parse import quote, unquote
 
+import deltalake
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from avpath import types
 from avpath.errors import BadValuesError
@@ -23,10 +25,7 @@ from . import _delta_files
 from ._lake_files import Batches, Partition
 from ._lake_types import spelled
 from ._lake_writing import Commit, LakeSink, LakeTable, Load
-from .delta import IN_ORDER, LOG, DataFile, DeltaLake, DeltaVersion, deltalake
-
-# isort: split
-from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+from .delta import IN_ORDER, LOG, DataFile, DeltaLake, DeltaVersion
 
 _RUN = "_refold-run-"
 _READ_AS_NULL = pa.array(["", _delta_files.NULL_FOLDER])

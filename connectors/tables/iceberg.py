@@ -9,6 +9,12 @@ from typing import Any, Self
 
 import pyarrow as pa
 from pydantic import ConfigDict, Field, model_validator
+from pyiceberg import exceptions
+from pyiceberg.catalog import Catalog, load_catalog
+from pyiceberg.expressions import AlwaysTrue, GreaterThanOrEqual, IsNull
+from pyiceberg.manifest import DataFileContent, FileFormat
+from pyiceberg.table import DataScan, Table
+from pyiceberg.transforms import IdentityTransform
 
 from avpath.errors import did_you_mean
 from refold.base.redaction import holds_credentials, is_secret_name
@@ -22,20 +28,9 @@ from refold.storage.location import path_below
 from refold.storage.urls import scheme_of
 
 from ..files.s3 import S3
-from ._lake import INSTALL, Lake, Since, Version, s3_settings
+from . import _iceberg_files
+from ._lake import Lake, Since, Version, s3_settings
 from ._lake_reading import LakeReader
-
-try:
-    from pyiceberg import exceptions
-    from pyiceberg.catalog import Catalog, load_catalog
-    from pyiceberg.expressions import AlwaysTrue, GreaterThanOrEqual, IsNull
-    from pyiceberg.manifest import DataFileContent, FileFormat
-    from pyiceberg.table import DataScan, Table
-    from pyiceberg.transforms import IdentityTransform
-
-    from . import _iceberg_files
-except ImportError as error:
-    raise ImportError(INSTALL) from error
 
 # A snapshot's note of the string fields that stand in for null-typed ones. Another writer's snapshot ends it.
 UNTYPED = "refold.untyped"

@@ -5,21 +5,18 @@ from collections.abc import Iterator
 from itertools import chain
 
 import pyarrow as pa
+from pyiceberg.manifest import DataFile
+from pyiceberg.table import Transaction
 
 from avpath import types
 from refold.plugins.endpoint import Context
 from refold.schemas.nesting import rebuilt
 
+from . import _iceberg_files
 from ._lake_files import Batches
 from ._lake_types import KINDS, retyped
 from ._lake_writing import Commit, LakeSink, LakeTable, Load
 from .iceberg import UNTYPED, IcebergKeys, IcebergLake, IcebergVersion
-
-# isort: split
-from pyiceberg.manifest import DataFile
-from pyiceberg.table import Transaction
-
-from . import _iceberg_files
 
 _RUN = "refold.run."
 

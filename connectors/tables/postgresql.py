@@ -9,12 +9,14 @@ from typing import Any, Literal
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 import pyarrow as pa
+from adbc_driver_postgresql import dbapi
 from msgspec.structs import replace
 from pydantic import Field
 
 from avpath import types
 from avpath.arrow.numbers import is_number
 from avpath.arrow.printing import scalar_text
+from avpath.errors import Suggestion
 from refold.errors import Mistake, PipelineError, mistake
 from refold.plugins.component import Component, Secret, reveal
 from refold.plugins.endpoint import Context
@@ -23,17 +25,7 @@ from refold.storage.urls import scheme_of
 
 from . import _postgresql_types as own_types
 from . import _sql_idle as idle
-from ._sql import (
-    NOTES,
-    Column,
-    Database,
-    Name,
-    Relation,
-    Session,
-    SqlEndpoint,
-    Storage,
-    quoted,
-)
+from ._sql import NOTES, Column, Database, Name, Relation, Session, SqlEndpoint, Storage, quoted
 from ._sql_reading import NUMERIC
 from ._sql_sink import SqlSink
 from ._sql_source import SqlSource
@@ -65,10 +57,13 @@ class Connection(Component):
 
 
 class Postgresql(Database):
-    driver = "adbc_driver_postgresql"
+    namespace_key = "db_schema_name"
     temporary = "pg_temp"
     inserting = "OVERRIDING SYSTEM VALUE"
     reshapes = True
+    refuse = staticmethod(own_types.refuse_unfit)
+    encode = staticmethod(own_types.encode)
+    staging = staticmethod(own_types.staging)
 
     def __init__(self, url: str, name: str, settings: Connection, lock_timeout: float) -> None:
         super().__init__(lock_timeout)
@@ -79,16 +74,13 @@ class Postgresql(Database):
         return self.url
 
     def connect(self, writes: bool) -> Session:
-        from adbc_driver_manager import Error
-        from adbc_driver_postgresql import dbapi
-
         if connection := idle.take(address := self._address()):
             try:
-                (session := Session(connection)).run("DISCARD TEMP")
+                (session := Session(self, connection)).run("DISCARD TEMP")
                 return session
-            except Error:
+            except dbapi.Error:
                 idle.close(connection)
-        return Session(dbapi.connect(address, autocommit=True))
+        return Session(self, dbapi.connect(address, autocommit=True))
 
     def release(self, session: Session, has_written: bool) -> None:
         if not has_written:
@@ -212,9 +204,6 @@ class Postgresql(Database):
                 message = f"a name in PostgreSQL has 1 to {_LONGEST_NAME} bytes, which {name!r} does not"
                 raise mistake(message, "table", hint="choose another `table`, or `rename` the field")
 
-    def refuse(self, values: pa.Array, field: pa.Field) -> None:
-        own_types.refuse_unfit(values, field)
-
     def column_for(self, field: pa.Field) -> Column:
         return replace(own_types.column_for(field.with_nullable(True)), is_own=True)
 
@@ -223,12 +212,6 @@ class Postgresql(Database):
             return pa.types.is_null(column.field.type) and is_number(field.type)
         parts = [part for _, part in types.walk(column.field)]
         return pa.types.is_null(parts[-1].type) and not any(map(types.is_record, parts))
-
-    def encode(self, values: pa.Array, field: pa.Field, column: Column) -> pa.Array:
-        return own_types.encode(values, field, column)
-
-    def staging(self, column: Column) -> tuple[str, str | None]:
-        return own_types.staging(column)
 
     def copies_into(self, session: Session, name: Name, columns: Sequence[Column]) -> bool:
         select = """SELECT 1 FROM pg_class WHERE oid = to_regclass($1)
@@ -300,7 +283,7 @@ class _InPostgresql(SqlEndpoint):
         if url.netloc not in context.connections:
             if close := get_close_matches(url.netloc, context.connections, 1, 0.8):
                 raise mistake(
-                    f"the profile has no connection {url.netloc!r}", "path", hint=f"did you mean {close[0]}?"
+                    f"the profile has no connection {url.netloc!r}", "path", hint=Suggestion.of(close[0])
                 )
             port = url.netloc.rpartition("]")[2].rpartition("@")[2].partition(":")[2]
             given |= {

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from adbc_driver_sqlite import dbapi
 from msgspec.structs import replace
 
 from avpath import types
@@ -64,13 +65,8 @@ _DRIVERS_WORDS = re.compile(
 _BATCH_ROWS = 16_384
 
 
-class _Session(Session):
-    def _locating(self, name: Name) -> dict[str, str]:
-        return {"catalog_name": name.namespace}
-
-
 class Sqlite(Database):
-    driver = "adbc_driver_sqlite"
+    namespace_key = "catalog_name"
     temporary = "temp"
     key_constraint = "UNIQUE"  # an INTEGER PRIMARY KEY cannot widen, and turns null into a number
     reshapes = False
@@ -86,27 +82,22 @@ class Sqlite(Database):
         return self.file.exists()
 
     def connect(self, writes: bool) -> Session:
-        from adbc_driver_sqlite import dbapi
-
         if writes:
             self.file.parent.mkdir(parents=True, exist_ok=True)
         else:
             self.file.stat()
         # Even a reader must be able to roll back what a killed writer has left.
-        return _Session(
-            dbapi.connect(f"{self.file.as_uri()}?mode={'rwc' if writes else 'rw'}", autocommit=True)
-        )
+        address = f"{self.file.as_uri()}?mode={'rwc' if writes else 'rw'}"
+        return Session(self, dbapi.connect(address, autocommit=True))
 
     def begin(self, session: Session, writes: bool) -> None:
-        from adbc_driver_manager import OperationalError
-
         session.rows(f"PRAGMA busy_timeout = {round(self.lock_timeout * 1000)}")
         if writes:
             session.run("PRAGMA foreign_keys = ON")
             session.run("PRAGMA cache_size = -65536")
         try:
             session.run("BEGIN IMMEDIATE" if writes else "BEGIN")
-        except OperationalError as error:
+        except dbapi.OperationalError as error:
             hint = "if another writer holds it, wait, or raise `lock_timeout`"
             raise OSError(f"{self.cause(error)}\n  {hint}") from None
         session.run("PRAGMA defer_foreign_keys = ON")
@@ -253,19 +244,10 @@ class Sqlite(Database):
             refuse(to_mask(pc.match_substring_regex(values, _NUMBER)), "{} would become a number", values)
         return values.cast(KINDS[_kind(field)])
 
-    def staging(self, column: Column) -> tuple[str, str | None]:
-        return column.base, None
-
     def ready(self, session: Session, name: Name, keys: Sequence[str]) -> None:
         if keys:
             index = Name(name.namespace, f"{name.table}_keys")
             session.run(f"CREATE INDEX {index} ON {quoted(name.table)} ({listed(keys)})")
-
-    def lock(self, session: Session, table: str, replaces: bool) -> None:
-        """The transaction has the whole file."""
-
-    def may_note(self, session: Session, name: Name) -> bool:
-        return True
 
     def followers(self, session: Session, name: Name) -> list[Name]:
         select = """SELECT DISTINCT t.name FROM sqlite_schema t, pragma_foreign_key_list(t.name) k

@@ -352,7 +352,7 @@ def test_scattered_records_make_one_file_a_partition(lake, monkeypatch):
 @pytest.mark.parametrize("key", [[".id"], [".a", ".b"], [".id + 1"]])
 def test_a_merge_finds_its_rows_in_any_batch_of_any_file(lake, key, sought, monkeypatch):
     monkeypatch.setattr(_lake_writing, "_SOUGHT_BYTES", sought)
-    monkeypatch.setattr(_lake_writing, "_SPOOL_MEMORY", 300_000)
+    monkeypatch.setattr(_lake_writing, "_CHUNK_BYTES", 300_000)
 
     def rows(ids, seq):
         return pa.table({"id": ids, "a": ids // 7, "b": ids % 7, "seq": np.full(len(ids), seq)})

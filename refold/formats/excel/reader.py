@@ -5,7 +5,7 @@ import datetime as dt
 import json
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,15 +21,13 @@ from refold.formats.csv.declared import read_declared
 from refold.formats.csv.numbers import Notation, Profile, profile
 from refold.formats.csv.options import Choice
 from refold.formats.csv.reader import CsvInput
+from refold.formats.excel.sheets import Error, Table, read_table, text_of
 from refold.formats.fitting import common_schema
 from refold.formats.names import NameCase, respelling
 from refold.plugins.format import Decoded, File, Inferred, InputFormat, Reader, Split, Unreadable
 from refold.schemas.conforming import conformer
 from refold.schemas.nesting import rows_where
 from refold.schemas.partial import Typed
-
-if TYPE_CHECKING:
-    from refold.formats.excel.sheets import Table
 
 _CHUNK_ROWS, _PREVIEW_ROWS = 16_384, 1024
 _BY_KINDS = {
@@ -93,9 +91,7 @@ class ExcelReader(Reader[_Rows]):
         }
         return reader
 
-    def _table(self, file: File) -> "Table":
-        from refold.formats.excel.sheets import read_table
-
+    def _table(self, file: File) -> Table:
         if not (latest := self._latest) or latest[0] is not file:
             options = self._options
             own = options.model_dump(exclude={"sheet", "nulls"})
@@ -104,8 +100,6 @@ class ExcelReader(Reader[_Rows]):
         return latest[1]
 
     def infer(self, full: bool) -> Inferred:
-        from refold.formats.excel.sheets import Error
-
         found: dict[str, tuple[set[type], Profile]] = {}
         for file in self.files:
             columns = self._table(file).columns
@@ -144,8 +138,6 @@ class ExcelReader(Reader[_Rows]):
 
 
 def _decoded(rows: _Rows, read: pa.Schema, schema: pa.Schema) -> Decoded:
-    from refold.formats.excel.sheets import Error, text_of
-
     count, reasons, columns = len(rows.positions), dict[int, str](), []
     by_any_case = {name.lower(): cells for name, cells in rows.columns.items() if name not in read.names}
     for field in read:
@@ -178,6 +170,4 @@ def _decoded(rows: _Rows, read: pa.Schema, schema: pa.Schema) -> Decoded:
 
 
 def _texts(cells: Sequence[Any]) -> pa.StringArray:
-    from refold.formats.excel.sheets import text_of
-
     return pa.array(map(text_of, cells), pa.string(), size=len(cells))

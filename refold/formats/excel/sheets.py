@@ -9,14 +9,6 @@ from typing import Any
 
 import pyarrow as pa
 from msgspec import Struct
-from python_calamine import (
-    CalamineError,
-    CalamineSheet,
-    CalamineWorkbook,
-    CellError,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
 
 from avpath.arrow.needs import NOTHING
 from avpath.errors import did_you_mean
@@ -42,13 +34,7 @@ class Table(Struct, frozen=True):
 
 
 def read_table(file: File, name: str | None, nulls: Sequence[str], layout: CsvInput) -> Table:
-    try:
-        with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
-            sheet = _chosen(file, book, name)
-            found = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
-    except (CalamineError, OSError) as error:
-        raise RunError(f"{file} cannot be read as a workbook: {error}") from error
-    cells = [[_cell(cell, nulls) for cell in row] for row in found]
+    cells = _cells(file, name, nulls)
     text = HeldFile(_as_csv(cells), "sheet.csv", str(file))
     reader, start, rows, passed_over = layout.open([text], None), 0, list[int](), Counter[str]()
     decode = reader.decoder(Inferred(pa.schema([]), final=True), NOTHING, fast=False)
@@ -67,7 +53,25 @@ def read_table(file: File, name: str | None, nulls: Sequence[str], layout: CsvIn
     return Table(columns, rows, passed_over)
 
 
-def _chosen(file: File, book: CalamineWorkbook, name: str | None) -> CalamineSheet:
+def _cells(file: File, name: str | None, nulls: Sequence[str]) -> list[list[Any]]:
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
+
+    def own(cell: Any) -> Any:
+        cell = Error(cell.value) if isinstance(cell, CellError) else cell
+        return None if nulls and cell in nulls else cell
+
+    try:
+        with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:
+            sheet = _chosen(file, book, name)
+            found = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+    except (CalamineError, OSError) as error:
+        raise RunError(f"{file} cannot be read as a workbook: {error}") from error
+    return [list(map(own, row)) for row in found]
+
+
+def _chosen(file: File, book: Any, name: str | None) -> Any:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
     if name is not None:
         if name not in book.sheet_names:
             raise mistake(f"{file} has no sheet {name!r}", "sheet", hint=did_you_mean(name, book.sheet_names))
@@ -80,11 +84,6 @@ def _chosen(file: File, book: CalamineWorkbook, name: str | None) -> CalamineShe
         hint = f"set `sheet` to one of {', '.join(repr(sheet.name) for sheet in filled)}"
         raise mistake(f"{file} has several sheets", "path", hint=hint)
     return filled[0] if filled else book.get_sheet_by_index(0, load_merged_cells=False)
-
-
-def _cell(cell: Any, nulls: Sequence[str]) -> Any:
-    cell = Error(cell.value) if isinstance(cell, CellError) else cell
-    return None if nulls and cell in nulls else cell
 
 
 def text_of(cell: Any) -> str | None:
