@@ -6,7 +6,6 @@ from uuid import UUID
 import pyarrow as pa
 
 from avpath import types
-from avpath.arrow.columns import list_of, struct_like, validity
 from avpath.arrow.needs import Route
 from avpath.arrow.wording import dotted
 from refold.base.limits import WIDELY_READ_DIGITS
@@ -82,8 +81,10 @@ def converter(source: pa.Schema, stored: pa.Schema) -> Converter:
 
 def in_types(batch: pa.RecordBatch, stored: pa.Schema) -> pa.RecordBatch:
     """For a batch that differs from `stored` only in how it holds its values."""
-    columns = [_with_uuids(column, field.type) for column, field in zip(batch.columns, stored, strict=True)]
-    return stored_batch(pa.RecordBatch.from_arrays(columns, stored.names), stored)
+    if str(pa.uuid()) in str(pa.struct(stored)):
+        records = nesting.with_leaves(batch.to_struct_array(), pa.struct(stored), _stored_leaf)
+        batch = pa.RecordBatch.from_struct_array(records)
+    return stored_batch(batch, stored)
 
 
 def adopted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -98,19 +99,10 @@ def spelled(route: Route) -> str:
     return "".join("[*]" if name == "*" else dotted(name) for name in route)
 
 
-def _with_uuids(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    if array.type == kind or str(pa.uuid()) not in str(kind):
-        return array
-    if pa.types.is_struct(kind):
-        children = [_with_uuids(each, field.type) for each, field in zip(array.flatten(), kind, strict=True)]
-        return struct_like(
-            pa.struct(zip(kind.names, (each.type for each in children), strict=True)), children, array
-        )
-    if pa.types.is_nested(kind):
-        offsets, inner = nesting.members(array)
-        inner = _with_uuids(inner, kind.field(0).type)
-        return list_of(pa.list_(inner.type), offsets, inner, validity(array))
-    return pa.array([text and UUID(text).bytes for text in array.to_pylist()], kind)
+def _stored_leaf(values: pa.Array, field: pa.Field) -> pa.Array:
+    if field.type == pa.uuid() != values.type:
+        return pa.array([text and UUID(text).bytes for text in values.to_pylist()], field.type)
+    return values.cast(field.type)
 
 
 def _has_members(field: pa.Field) -> bool:

@@ -13,7 +13,7 @@ from avpath.arrow.columns import blaming, owners, refuse, to_mask
 from avpath.arrow.printing import scalar_text
 from refold.schemas.nesting import members
 
-from ._sql import Column, as_json, holds_json, quoted
+from ._sql import SqlColumn, as_json, holds_json, quoted
 from ._sql_reading import NUMERIC
 
 # The types that travel as they are. All others travel as text or JSON, which the server converts.
@@ -39,12 +39,12 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[\d.]+(?:[eE][-+]?\d+)?')
 _JSONB_VERSION = "\x01"
 
 
-def described(result: pa.Field) -> Column:
+def described(result: pa.Field) -> SqlColumn:
     """From the driver's description of a result's column."""
     name, field = _name(result), _field(result, _modifier(result))
     is_json = name in _JSON or holds_json(result)
     is_loose = is_json or pa.types.is_null(field.type)
-    return Column(field, name, _BASES.get(name, name), is_json, is_loose)
+    return SqlColumn(field, name, _BASES.get(name, name), is_json, is_loose)
 
 
 def _name(result: pa.Field) -> str:
@@ -73,24 +73,24 @@ def _field(result: pa.Field, modifier: int, is_inner: bool = False) -> pa.Field:
     return pa.field(result.name, kind)
 
 
-def column_for(field: pa.Field) -> Column:
+def column_for(field: pa.Field) -> SqlColumn:
     kind = field.type
     if pa.types.is_decimal(kind):
-        return Column(field, f"numeric({kind.precision},{kind.scale})", "numeric")
+        return SqlColumn(field, f"numeric({kind.precision},{kind.scale})", "numeric")
     if pa.types.is_timestamp(kind):
         kind = pa.timestamp("us", kind.tz)
     kind = pa.time64("us") if pa.types.is_time(kind) else pa.binary() if types.is_bytes(kind) else kind
     name = next((name for name, each in _BINARY.items() if each == kind), "text")
     if holds_json(field) or (name == "text" and types.loose_type(field) == "uuid"):
         name = "jsonb" if holds_json(field) else "uuid"
-    return Column(field, name, name, holds_json(field))
+    return SqlColumn(field, name, name, holds_json(field))
 
 
-def travels_as_text(column: Column) -> bool:
+def travels_as_text(column: SqlColumn) -> bool:
     return column.base != NUMERIC and _BINARY.get(column.base, pa.string()) == pa.string()
 
 
-def selected(column: Column) -> str:
+def selected(column: SqlColumn) -> str:
     """The driver would flatten an array of arrays, and give the inner form of types that it does not know."""
     name = quoted(column.name)
     if column.is_json and column.base not in _JSON:
@@ -100,7 +100,7 @@ def selected(column: Column) -> str:
     return name if column.base in _BINARY else f"{name}::text"
 
 
-def received(values: pa.Array, column: Column) -> pa.Array:
+def received(values: pa.Array, column: SqlColumn) -> pa.Array:
     """jsonb spells 1e300 out, with more digits than a number may have."""
     if column.is_json and (is_long := pc.match_substring(values, "0" * 60).fill_null(False)).true_count:
         texts = [_JSON_TOKEN.sub(_shortened, text) for text in values.filter(is_long).to_pylist()]
@@ -113,7 +113,7 @@ def _shortened(token: re.Match[str]) -> str:
     return re.sub(r"\.?0*e", "e", f"{Decimal(token[0]):e}") if is_long_number else token[0]
 
 
-def staging(column: Column) -> tuple[str, str | None]:
+def staging(column: SqlColumn) -> tuple[str, str | None]:
     """A cast names no length, for it would cut what an assignment refuses."""
     name = quoted(column.name)
     if column.base in _BINARY or column.base in _JSON or _is_bounded_decimal(column):
@@ -126,7 +126,7 @@ def staging(column: Column) -> tuple[str, str | None]:
     return "text", f"CAST({name} AS {column.base})"
 
 
-def encode(values: pa.Array, field: pa.Field, column: Column) -> pa.Array:
+def encode(values: pa.Array, field: pa.Field, column: SqlColumn) -> pa.Array:
     if column.is_json:
         text = as_json(values, field)
         return text if column.base == "json" else pc.binary_join_element_wise(_JSONB_VERSION, text, "")
@@ -151,7 +151,7 @@ def encode(values: pa.Array, field: pa.Field, column: Column) -> pa.Array:
     return values
 
 
-def _is_bounded_decimal(column: Column) -> bool:
+def _is_bounded_decimal(column: SqlColumn) -> bool:
     return column.base == NUMERIC and "(" in column.sql_type and pa.types.is_decimal(column.field.type)
 
 

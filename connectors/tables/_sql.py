@@ -44,7 +44,7 @@ class Name(Struct, frozen=True):
         return Name(self.namespace, NOTES)
 
 
-class Column(Struct, frozen=True):
+class SqlColumn(Struct, frozen=True):
     field: pa.Field  # what its definition or a note says that it holds; the null type if neither does
     sql_type: str
     base: str  # what decides how it takes values: PostgreSQL's bare type, or SQLite's affinity
@@ -141,17 +141,17 @@ class Database(ABC):
         """Those in the namespace of the table `beside`, spelled as that is."""
 
     @abstractmethod
-    def columns(self, session: Session, name: Name) -> list[Column]: ...
+    def columns(self, session: Session, name: Name) -> list[SqlColumn]: ...
 
     @abstractmethod
-    def noted(self, column: Column, field: pa.Field) -> Column:
+    def noted(self, column: SqlColumn, field: pa.Field) -> SqlColumn:
         """`column`, which refold made for `field`."""
 
     @abstractmethod
     def has_notes(self, session: Session, name: Name) -> bool:
         """Whether the table of notes exists and may be used."""
 
-    def stored_columns(self, session: Session, name: Name) -> list[Column]:
+    def stored_columns(self, session: Session, name: Name) -> list[SqlColumn]:
         select = f"SELECT name, sql_type, field FROM {name.notes} WHERE table_name = $1 AND kind = 'column'"
         rows = session.rows(select, name.table) if self.has_notes(session, name) else []
         notes = {(column, sql_type): field for column, sql_type, field in rows}
@@ -162,7 +162,7 @@ class Database(ABC):
             for column in self.columns(session, name)
         ]
 
-    def note(self, session: Session, name: Name, column: Column) -> None:
+    def note(self, session: Session, name: Name, column: SqlColumn) -> None:
         where = "table_name = $1 AND kind = 'column' AND name = $2"
         session.run(f"DELETE FROM {name.notes} WHERE {where}", name.table, column.name)
         with suppress(pa.ArrowInvalid, OSError):  # Arrow cannot store every depth; the values then tell
@@ -177,17 +177,17 @@ class Database(ABC):
         """The query that has a value between each two of its `parts`."""
 
     @abstractmethod
-    def storages(self, session: Session, rows: "Relation", columns: Sequence[Column]) -> list[Storage]:
+    def storages(self, session: Session, rows: "Relation", columns: Sequence[SqlColumn]) -> list[Storage]:
         """For each column, the kinds of value that `fetch` must tell apart."""
 
     @abstractmethod
     def fetch(
-        self, session: Session, rows: "Relation", columns: Sequence[tuple[Column, Storage]]
+        self, session: Session, rows: "Relation", columns: Sequence[tuple[SqlColumn, Storage]]
     ) -> Iterator[list[list[pa.Array]]]:
         """For each batch and column, an array of each kind. `SchemaMisfitError` if another kind occurs."""
 
     @abstractmethod
-    def since(self, rows: "Relation", column: Column, value: pa.Scalar) -> "Relation":
+    def since(self, rows: "Relation", column: SqlColumn, value: pa.Scalar) -> "Relation":
         """At least the rows in which the column is null or not less than `value`."""
 
     # Writing
@@ -200,21 +200,21 @@ class Database(ABC):
         """Raises `BadValuesError` for what no column of this database holds."""
 
     @abstractmethod
-    def column_for(self, field: pa.Field) -> Column: ...
+    def column_for(self, field: pa.Field) -> SqlColumn: ...
 
     @abstractmethod
-    def takes(self, column: Column, field: pa.Field) -> bool:
+    def takes(self, column: SqlColumn, field: pa.Field) -> bool:
         """Whether a column that refold did not make takes such values as they are."""
 
     @abstractmethod
-    def encode(self, values: pa.Array, field: pa.Field, column: Column) -> pa.Array:
+    def encode(self, values: pa.Array, field: pa.Field, column: SqlColumn) -> pa.Array:
         """For `Session.copy`. Raises `BadValuesError` for a value that the column would change."""
 
-    def staging(self, column: Column) -> tuple[str, str | None]:
+    def staging(self, column: SqlColumn) -> tuple[str, str | None]:
         """The type of a column for what `encode` gives, and the SQL that converts that, if it takes any."""
         return column.base, None
 
-    def copies_into(self, session: Session, name: Name, columns: Sequence[Column]) -> bool:
+    def copies_into(self, session: Session, name: Name, columns: Sequence[SqlColumn]) -> bool:
         """Whether what `encode` gives can go straight into the table."""
         return not any(self.staging(column)[1] for column in columns)
 
@@ -235,7 +235,7 @@ class Database(ABC):
     # Merging
 
     @abstractmethod
-    def compares(self, column: Column) -> bool:
+    def compares(self, column: SqlColumn) -> bool:
         """Whether SQL compares what the column holds by value."""
 
     @abstractmethod
@@ -246,7 +246,7 @@ class Database(ABC):
     def unique_keys(self, session: Session, name: Name) -> list[set[str]]: ...
 
     @abstractmethod
-    def row_ids(self, session: Session, name: Name) -> list[Column]:
+    def row_ids(self, session: Session, name: Name) -> list[SqlColumn]:
         """What tells rows apart within the transaction."""
 
 
@@ -255,7 +255,7 @@ class Relation(Struct, frozen=True):
 
     sql: str
     values: tuple[Any, ...] = ()
-    columns: Sequence[Column] = ()
+    columns: Sequence[SqlColumn] = ()
 
     def where(self, rest: str, *values: Any) -> "Relation":
         return Relation(f"(SELECT * FROM {self.sql} AS _ {rest})", (*self.values, *values), self.columns)
@@ -270,7 +270,7 @@ class SqlEndpoint(Endpoint):
     def database(self, context: Context) -> Database: ...
 
 
-def by_name(columns: Iterable[Column]) -> Mapping[str, Column]:
+def by_name(columns: Iterable[SqlColumn]) -> Mapping[str, SqlColumn]:
     return {column.name: column for column in columns}
 
 

@@ -17,12 +17,12 @@ from refold.plugins.sink import Table
 from refold.schemas.conforming import lost_field
 from refold.schemas.evolution import drifted
 
-from ._sql import Column, Database, Name, Relation, Session, by_name, holds_json, listed, quoted
+from ._sql import Database, Name, Relation, Session, SqlColumn, by_name, holds_json, listed, quoted
 from ._sql_reading import read, survey
 from ._waiting import WaitingOutput
 
 
-def agreed_schema(database: Database, columns: Sequence[Column], table: Table) -> pa.Schema:
+def agreed_schema(database: Database, columns: Sequence[SqlColumn], table: Table) -> pa.Schema:
     """The columns' types as the table's new records meet them. `RunError` if no such record can be stored."""
     new, fields = {field.name: field for field in table.schema}, []
     empties = table.mode in (None, "overwrite")
@@ -50,7 +50,7 @@ class Load:
         database.lock(session, name, replaces=self.table.mode != "append")
         self.name, self.existed = database.find(session, name)
         self.stored = by_name(database.stored_columns(session, self.name) if self.existed else ())
-        self.columns = list[Column]()  # for the records' fields, each with the type to convert them to
+        self.columns = list[SqlColumn]()  # for the records' fields, each with the type to convert them to
         self._may_note = database.may_note(session, self.name)
 
     def begin(self, family: Sequence[Name], key: str | None) -> None:
@@ -100,7 +100,7 @@ class Load:
         )
 
     def staged(
-        self, columns: Sequence[Column], batches: Iterable[pa.RecordBatch], keys: Sequence[str] = ()
+        self, columns: Sequence[SqlColumn], batches: Iterable[pa.RecordBatch], keys: Sequence[str] = ()
     ) -> Name:
         """A temporary view of those columns of the batches, in the columns' SQL types."""
         table, view = (Name(self.database.temporary, f"_refold_{uuid4().hex}") for _ in range(2))
@@ -115,7 +115,7 @@ class Load:
     def primary_key(self) -> Sequence[str]:
         return ()
 
-    def _copy(self, name: Name, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> None:
+    def _copy(self, name: Name, columns: Sequence[SqlColumn], batches: Iterable[pa.RecordBatch]) -> None:
         for batch in batches:
             arrays = {}
             for column in columns:
@@ -164,7 +164,7 @@ class Load:
             return False
         return not lost_field(pa.schema([field]), pa.schema([own]))
 
-    def _widened(self, column: Column, field: pa.Field) -> Column:
+    def _widened(self, column: SqlColumn, field: pa.Field) -> SqlColumn:
         wider, name = self.database.column_for(field), quoted(column.name)
         loses_exactness = pa.types.is_decimal(column.field.type) and not pa.types.is_decimal(field.type)
         if not column.is_own and (column.is_json or loses_exactness or not self.database.reshapes):
@@ -186,13 +186,13 @@ class Load:
             self.session.run(f"ALTER TABLE {self.name} ALTER {name} TYPE {wider.sql_type} USING {values}")
         return self._noted(wider) if column.is_own else wider
 
-    def _noted(self, column: Column) -> Column:
+    def _noted(self, column: SqlColumn) -> SqlColumn:
         if self._may_note:
             self.database.note(self.session, self.name, column)
         return column
 
     @contextmanager
-    def _naming(self, column: Column) -> Iterator[None]:
+    def _naming(self, column: SqlColumn) -> Iterator[None]:
         try:
             yield
         except ValueError as error:

@@ -27,7 +27,7 @@ from refold.formats.window import PADDING
 from refold.plugins.format import Inferred, SchemaMisfitError
 from refold.plugins.source import FAST_LANE_BYTES
 
-from ._sql import Column, Relation, Session, Storage
+from ._sql import Relation, Session, SqlColumn, Storage
 
 # The kinds of value that a column's storage may have. NUMERIC is the text of a number of any size.
 NUMERIC = "numeric"
@@ -38,14 +38,14 @@ _MISFITS = (ValueError, pa.ArrowNotImplementedError, SchemaMisfitError)
 class Reading(Struct, frozen=True):
     """How one column is read."""
 
-    column: Column
+    column: SqlColumn
     storage: Storage
     field: pa.Field
     parses: bool = False  # as JSON
     is_inferred: bool = False  # from that JSON
 
 
-def survey(session: Session, rows: Relation, columns: Sequence[Column]) -> list[Reading]:
+def survey(session: Session, rows: Relation, columns: Sequence[SqlColumn]) -> list[Reading]:
     """A loose column takes its own type if all of its values fit, or else the first that they suggest."""
     storages = session.database.storages(session, rows, columns)
     return [

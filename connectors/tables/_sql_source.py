@@ -20,7 +20,7 @@ from refold.plugins.endpoint import Context
 from refold.plugins.format import Inferred
 from refold.plugins.source import FAST_LANE_BYTES, NamedInput, Source, SourceSplit
 
-from ._sql import Column, Database, Relation, Session, SqlEndpoint, by_name, holds_json
+from ._sql import Database, Relation, Session, SqlColumn, SqlEndpoint, by_name, holds_json
 from ._sql_query import cut_query
 from ._sql_reading import Reading, read, survey
 
@@ -129,7 +129,7 @@ class SqlReader(ArrowReader):
         (batch,) = read(session, counted, [Reading(column, ("integer",), column.field)])
         return int(batch[0][0].as_py())
 
-    def _as_declared(self, column: Column) -> Column:
+    def _as_declared(self, column: SqlColumn) -> SqlColumn:
         """A declared type says what a loose column's text stands for."""
         if not column.is_loose or self._declared is None or column.name not in self._declared.names:
             return column

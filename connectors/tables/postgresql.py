@@ -25,7 +25,7 @@ from refold.storage.urls import scheme_of
 
 from . import _postgresql_types as own_types
 from . import _sql_idle as idle
-from ._sql import NOTES, Column, Database, Name, Relation, Session, SqlEndpoint, Storage, quoted
+from ._sql import NOTES, Database, Name, Relation, Session, SqlColumn, SqlEndpoint, Storage, quoted
 from ._sql_reading import NUMERIC
 from ._sql_sink import SqlSink
 from ._sql_source import SqlSource
@@ -136,7 +136,7 @@ class Postgresql(Database):
         prefix = f"{namespace}." if "." in beside else ""
         return [prefix + name for (name,) in session.rows(select, quoted(namespace)) if name != NOTES]
 
-    def columns(self, session: Session, name: Name) -> list[Column]:
+    def columns(self, session: Session, name: Name) -> list[SqlColumn]:
         select = """SELECT format_type(atttypid, atttypmod),
                 format_type(coalesce(nullif(typbasetype, 0), atttypid), -1),
                 attnotnull, atthasdef OR attidentity <> '' OR typdefault IS NOT NULL, attgenerated <> ''
@@ -146,7 +146,7 @@ class Postgresql(Database):
         pairs = zip(_described(session, str(name)), session.rows(select, str(name)), strict=True)
         return [replace(column, **dict(zip(keys, row, strict=True))) for column, row in pairs]
 
-    def noted(self, column: Column, field: pa.Field) -> Column:
+    def noted(self, column: SqlColumn, field: pa.Field) -> SqlColumn:
         is_loose = column.is_loose or field.type != column.field.type or types.is_enum(field)
         return replace(column, field=field, is_own=True, is_loose=is_loose)
 
@@ -172,11 +172,11 @@ class Postgresql(Database):
         query = joined([_setting(number, kind) for number, kind in enumerate(kinds)])
         return Relation(query, tuple(map(str, values)), _described(session, query))
 
-    def storages(self, session: Session, rows: Relation, columns: Sequence[Column]) -> list[Storage]:
+    def storages(self, session: Session, rows: Relation, columns: Sequence[SqlColumn]) -> list[Storage]:
         return [("text",) if own_types.travels_as_text(each) else (each.base,) for each in columns]
 
     def fetch(
-        self, session: Session, rows: Relation, columns: Sequence[tuple[Column, Storage]]
+        self, session: Session, rows: Relation, columns: Sequence[tuple[SqlColumn, Storage]]
     ) -> Iterator[list[list[pa.Array]]]:
         """COPY streams but takes no parameters, so values are bound to settings of the transaction."""
         for number, value in enumerate(rows.values):
@@ -191,7 +191,7 @@ class Postgresql(Database):
                         for values, (column, _) in zip(batch.columns, columns, strict=True)
                     ]
 
-    def since(self, rows: Relation, column: Column, value: pa.Scalar) -> Relation:
+    def since(self, rows: Relation, column: SqlColumn, value: pa.Scalar) -> Relation:
         (text,) = scalar_text(pa.array([value]), pa.field("", value.type)).to_pylist()
         name, least = quoted(column.name), _setting(len(rows.values), column.base)
         return (
@@ -204,16 +204,16 @@ class Postgresql(Database):
                 message = f"a name in PostgreSQL has 1 to {_LONGEST_NAME} bytes, which {name!r} does not"
                 raise mistake(message, "table", hint="choose another `table`, or `rename` the field")
 
-    def column_for(self, field: pa.Field) -> Column:
+    def column_for(self, field: pa.Field) -> SqlColumn:
         return replace(own_types.column_for(field.with_nullable(True)), is_own=True)
 
-    def takes(self, column: Column, field: pa.Field) -> bool:
+    def takes(self, column: SqlColumn, field: pa.Field) -> bool:
         if column.base == NUMERIC:
             return pa.types.is_null(column.field.type) and is_number(field.type)
         parts = [part for _, part in types.walk(column.field)]
         return pa.types.is_null(parts[-1].type) and not any(map(types.is_record, parts))
 
-    def copies_into(self, session: Session, name: Name, columns: Sequence[Column]) -> bool:
+    def copies_into(self, session: Session, name: Name, columns: Sequence[SqlColumn]) -> bool:
         select = """SELECT 1 FROM pg_class WHERE oid = to_regclass($1)
             AND relkind IN ('r', 'p') AND NOT relrowsecurity AND NOT relhasrules"""
         return super().copies_into(session, name, columns) and bool(session.rows(select, str(name)))
@@ -243,7 +243,7 @@ class Postgresql(Database):
             WHERE confrelid = to_regclass($1) AND confdeltype IN ('c', 'n', 'd')"""
         return [Name(*row) for row in session.rows(select, str(name))]
 
-    def compares(self, column: Column) -> bool:
+    def compares(self, column: SqlColumn) -> bool:
         return not column.is_json
 
     def deleting(self, session: Session, name: Name, staged: Name, condition: str) -> str:
@@ -257,12 +257,12 @@ class Postgresql(Database):
             GROUP BY indexrelid"""
         return [set(names) for (names,) in session.rows(select, str(name))]
 
-    def row_ids(self, session: Session, name: Name) -> list[Column]:
+    def row_ids(self, session: Session, name: Name) -> list[SqlColumn]:
         kinds = {"tableoid": "oid", "ctid": "tid"}  # a partitioned table needs both
-        return [Column(pa.field(column, pa.string()), kind, kind) for column, kind in kinds.items()]
+        return [SqlColumn(pa.field(column, pa.string()), kind, kind) for column, kind in kinds.items()]
 
 
-def _described(session: Session, rows: str) -> list[Column]:
+def _described(session: Session, rows: str) -> list[SqlColumn]:
     with session.connection.cursor() as cursor:
         return list(map(own_types.described, cursor.adbc_execute_schema(f"SELECT * FROM {rows} AS _")))
 

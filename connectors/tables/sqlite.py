@@ -28,11 +28,11 @@ from refold.storage.urls import scheme_of
 
 from ._sql import (
     NOTES,
-    Column,
     Database,
     Name,
     Relation,
     Session,
+    SqlColumn,
     SqlEndpoint,
     Storage,
     as_json,
@@ -116,7 +116,7 @@ class Sqlite(Database):
         select = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
         return [name for (name,) in session.rows(select + " ORDER BY 1") if name != NOTES]
 
-    def columns(self, session: Session, name: Name) -> list[Column]:
+    def columns(self, session: Session, name: Name) -> list[SqlColumn]:
         select = """SELECT name, type, "notnull", dflt_value IS NOT NULL, pk, hidden
             FROM pragma_table_xinfo($1, $2) WHERE hidden != 1"""
         rows = session.rows(select, name.table, name.namespace)
@@ -131,7 +131,7 @@ class Sqlite(Database):
             for column, sql_type, is_required, has_default, key, hidden in rows
         ]
 
-    def noted(self, column: Column, field: pa.Field) -> Column:
+    def noted(self, column: SqlColumn, field: pa.Field) -> SqlColumn:
         return replace(column, field=field, is_own=True, is_json=holds_json(field))
 
     def has_notes(self, session: Session, name: Name) -> bool:
@@ -143,7 +143,7 @@ class Sqlite(Database):
         text = parts[0] + "".join(f" ?{number} {part}" for number, part in enumerate(parts[1:], 1))
         return Relation(f"({text}\n)", tuple(map(_parameter, values, parts)), columns)
 
-    def storages(self, session: Session, rows: Relation, columns: Sequence[Column]) -> list[Storage]:
+    def storages(self, session: Session, rows: Relation, columns: Sequence[SqlColumn]) -> list[Storage]:
         kinds = ", ".join(
             f"coalesce(group_concat(DISTINCT typeof({quoted(each.name)})), '')" for each in columns
         )
@@ -151,7 +151,7 @@ class Sqlite(Database):
         return [tuple(kind for kind in KINDS if kind in each) for each in found]
 
     def fetch(
-        self, session: Session, rows: Relation, columns: Sequence[tuple[Column, Storage]]
+        self, session: Session, rows: Relation, columns: Sequence[tuple[SqlColumn, Storage]]
     ) -> Iterator[list[list[pa.Array]]]:
         """The driver types a result by its first rows, and bends later ones. So a made-up row comes first."""
         storages = [storage or (_kind(column.field),) for column, storage in columns]
@@ -174,7 +174,7 @@ class Sqlite(Database):
                 if len(batch):
                     yield [[next(arrays) for _ in storage] for storage in storages]
 
-    def since(self, rows: Relation, column: Column, value: pa.Scalar) -> Relation:
+    def since(self, rows: Relation, column: SqlColumn, value: pa.Scalar) -> Relation:
         name, mark = quoted(column.name), f"?{len(rows.values) + 1}"
         if pa.types.is_integer(value.type) and column.base != "TEXT":
             return rows.where(f"WHERE {name} >= {mark} OR {name} IS NULL", value.as_py())
@@ -198,7 +198,7 @@ class Sqlite(Database):
                 to_mask(pc.is_nan(values)), "SQLite cannot hold {}; replace it, or cast it to string", values
             )
 
-    def column_for(self, field: pa.Field) -> Column:
+    def column_for(self, field: pa.Field) -> SqlColumn:
         kind = field.type
         if pa.types.is_decimal(kind):
             sql_type = f"DECIMAL_TEXT({kind.precision}, {kind.scale})"
@@ -213,7 +213,7 @@ class Sqlite(Database):
             sql_type = "JSON_TEXT" if holds_json(field) else sql_type if special is None else special
         return self.noted(_column(field.name, sql_type), field.with_nullable(True))
 
-    def takes(self, column: Column, field: pa.Field) -> bool:
+    def takes(self, column: SqlColumn, field: pa.Field) -> bool:
         own, kind = column.field.type, _kind(field)
         if pa.types.is_null(own) or column.is_json or column.base == "BLOB":
             return True
@@ -223,7 +223,7 @@ class Sqlite(Database):
             return kind == "text"
         return numbers.is_number(field.type) or kind == "integer"
 
-    def encode(self, values: pa.Array, field: pa.Field, column: Column) -> pa.Array:
+    def encode(self, values: pa.Array, field: pa.Field, column: SqlColumn) -> pa.Array:
         kind, converts = field.type, column.base not in ("TEXT", "BLOB")
         if column.is_json or holds_json(field):
             return as_json(values, field)
@@ -260,7 +260,7 @@ class Sqlite(Database):
         doomed = f"SELECT {listed(ids, 'stored')} FROM {pairs} WHERE {condition}"
         return f"DELETE FROM {name} WHERE ({listed(ids)}) IN ({doomed})"
 
-    def compares(self, column: Column) -> bool:
+    def compares(self, column: SqlColumn) -> bool:
         """A decimal or a moment has many spellings."""
         field, kind = column.field, column.field.type
         is_plain = not (pa.types.is_decimal(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind))
@@ -278,14 +278,14 @@ class Sqlite(Database):
         rows = session.rows(select, name.table)
         return [{column for index, column in rows if index == each} for each in dict(rows)]
 
-    def row_ids(self, session: Session, name: Name) -> list[Column]:
+    def row_ids(self, session: Session, name: Name) -> list[SqlColumn]:
         if session.rows("SELECT 1 FROM pragma_table_list($1) WHERE schema = 'main' AND wr", name.table):
             rows = session.rows("SELECT name FROM pragma_table_info($1) WHERE pk", name.table)
             return [_column(column, "") for (column,) in rows]
         return [_column("_rowid_", "INTEGER")]
 
 
-def _column(name: str, sql_type: str) -> Column:
+def _column(name: str, sql_type: str) -> SqlColumn:
     words = sql_type.upper()
     affinity = next((each for pattern, each in _AFFINITIES.items() if re.search(pattern, words)), "NUMERIC")
     kind = (
@@ -297,7 +297,9 @@ def _column(name: str, sql_type: str) -> Column:
         precision, scale = int(decimal[1]), int(decimal[2] or 0)
         kind = (precision >= max(scale, 1) and numbers.decimal_with(precision - scale, scale)) or pa.null()
     is_json = words.startswith("JSON")
-    return Column(pa.field(name, pa.null() if is_json else kind), sql_type, affinity, is_json, is_loose=True)
+    return SqlColumn(
+        pa.field(name, pa.null() if is_json else kind), sql_type, affinity, is_json, is_loose=True
+    )
 
 
 def _kind(field: pa.Field) -> str:

@@ -8,7 +8,7 @@ from pyarrow import orc
 from pydantic import Field
 
 from avpath import types
-from avpath.arrow.columns import list_of, record_batch, struct_like, validity
+from avpath.arrow.columns import to_batch
 from avpath.arrow.needs import Route
 from avpath.arrow.wording import dotted
 from avpath.errors import BadValuesError
@@ -95,20 +95,12 @@ def _noted_schema(stored: pa.Schema) -> pa.Schema | None:
 
 
 def _as(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
-    return record_batch(schema, list(map(_cast, batch.columns, schema.types)), len(batch))
+    return to_batch(nesting.with_leaves(batch.to_struct_array(), pa.struct(schema), _cast), schema)
 
 
-def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    if pa.types.is_struct(kind):
-        return struct_like(kind, list(map(_cast, array.flatten(), (child.type for child in kind))), array)
-    if pa.types.is_nested(kind):
-        offsets, inner = nesting.members(array)
-        return list_of(kind, offsets, _cast(inner, kind.field(0).type), validity(array))
-    return (
-        pa.nulls(len(array))
-        if pa.types.is_null(kind) and array.null_count == len(array)
-        else array.cast(kind)
-    )
+def _cast(values: pa.Array, field: pa.Field) -> pa.Array:
+    is_null = pa.types.is_null(field.type) and values.null_count == len(values)
+    return pa.nulls(len(values)) if is_null else values.cast(field.type)
 
 
 def _unfit(record: pa.RecordBatch) -> str | None:

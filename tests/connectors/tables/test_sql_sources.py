@@ -1,4 +1,5 @@
 import datetime as dt
+import subprocess
 import sys
 from decimal import Decimal
 
@@ -71,10 +72,12 @@ def test_a_missing_file_is_not_made(sqlite):
     assert not (sqlite.folder / sqlite.path).exists()
 
 
-def test_without_the_extra_it_says_what_to_install(sqlite, monkeypatch):
-    monkeypatch.setitem(sys.modules, "adbc_driver_sqlite", None)
-    with pytest.raises(PipelineError, match=r"pip install 'refold\[tables\]'"):
-        sqlite.load([{"id": 1}])
+def test_without_the_extra_it_says_what_to_install(sqlite):
+    (sqlite.folder / "p.yaml").write_text("{from: {path: data.sqlite, table: t}, to: out.jsonl}")
+    code = "import sys; sys.modules.update(adbc_driver_sqlite=None); import refold.__main__"
+    command = [sys.executable, "-c", code, "run", "p.yaml"]
+    result = subprocess.run(command, cwd=sqlite.folder, capture_output=True)
+    assert b"pip install 'refold[tables]'" in result.stderr
 
 
 def test_only_the_needed_columns_are_selected(postgres):
