@@ -20,7 +20,6 @@ from refold.execution.run import Progress, Run
 from refold.execution.stage import Work
 from refold.files.permissions import OWNER, shared_permissions
 from refold.files.source import files_among
-from refold.planning.mending import mended
 from refold.planning.plan import Plan
 from refold.planning.pushdown import narrowed
 from refold.planning.sources import plugin_places, plugin_sources
@@ -46,6 +45,8 @@ def verified(plan: Plan) -> Plan:
 def without_mistakes(plan: Plan) -> Plan:
     """The plan, if it has no mistake. A sample cannot show that a path is wrong, so a full scan decides."""
     if plan.binding_mistakes or plan.spreads:
+        from refold.planning.mending import mended
+
         plan = mended(plan.scanned())
     if plan.mistakes:
         raise PipelineError(plan.mistakes)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, cast
 
 import pyarrow as pa
 from pydantic import Field, field_validator
-from zlib_ng import gzip_ng, zlib_ng
+from zlib_ng import zlib_ng
 
 from refold.errors import RunError
 from refold.formats.endings import COMPRESSION_ENDINGS, compression_marked, compression_of
@@ -95,8 +95,12 @@ class TextInput(InputFormat):
 
     def _unpacked(self, file: File, raw: BinaryIO | _CountedSource) -> pa.NativeFile:
         compression = self._compression(file)
-        # zlib-ng is twice as fast as the zlib in Arrow, and one thread has to unpack the whole file.
-        stream = pa.PythonFile(gzip_ng.open(raw) if compression == "gzip" else raw, mode="r")
+        if compression == "gzip":
+            from zlib_ng import gzip_ng
+
+            # zlib-ng is twice as fast as the zlib in Arrow, and one thread has to unpack the whole file.
+            raw = gzip_ng.open(raw)
+        stream = pa.PythonFile(raw, mode="r")
         if compression in _ARROW_CODECS:
             stream = pa.CompressedInputStream(stream, _ARROW_CODECS[compression])
         return pa.transcoding_input_stream(stream, self.encoding, "utf-8")
@@ -134,6 +138,8 @@ class TextOutput(OutputFormat):
         if self.compression == "none":
             return text
         if self.compression == "gzip":
+            from zlib_ng import gzip_ng
+
             return gzip_ng.compress(text, _GZIP_LEVEL, mtime=0)
         sink = pa.BufferOutputStream()
         with pa.CompressedOutputStream(sink, _ARROW_CODECS[self.compression]) as stream:

@@ -1,11 +1,13 @@
-"""Two shortcuts that the command takes for as long as no code of its user's has been loaded."""
+"""The command's shortcuts to a quick start. It gives up those that could change what its user's code does."""
 
 import atexit
 import gc
 import sys
 import threading
+from collections import defaultdict
 from contextlib import suppress
 from importlib.util import find_spec
+from types import ModuleType
 
 from avpath.hooks import before_loading_plugin
 
@@ -32,6 +34,13 @@ def hide_pandas() -> None:
     finally:
         sys.meta_path.remove(refusal)
     _is_pandas_hidden = True
+
+
+def skip_arrow_docstrings() -> None:
+    """pyarrow.compute parses docstrings to word its functions' own, which is half of importing it."""
+    parser = ModuleType("pyarrow.vendored.docscrape")
+    vars(parser)["NumpyDocString"] = lambda _: defaultdict(list)
+    sys.modules.setdefault(parser.__name__, parser)
 
 
 def spare_the_collector() -> None:

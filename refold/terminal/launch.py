@@ -4,15 +4,14 @@ import io
 import os
 import signal
 import sys
-
-import typer
+from collections.abc import Callable
 
 from refold.errors import RefoldError
-from refold.plugins.shortcuts import spare_the_collector
+from refold.plugins.shortcuts import skip_arrow_docstrings, spare_the_collector
 
 
-def launch(app: typer.Typer, name: str) -> None:
-    _use_utf8(may_restart=name == "refold")
+def launch(command: Callable[[list[str]], object], may_restart: bool = False) -> None:
+    _use_utf8(may_restart)
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     debug = len(arguments) < len(sys.argv) - 1
     # Nothing here does linear algebra, and numpy's idle threads would spin on the cores that decode.
@@ -21,11 +20,16 @@ def launch(app: typer.Typer, name: str) -> None:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")  # peaks a quarter below the default
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that staged files are removed
     spare_the_collector()
+    skip_arrow_docstrings()
     try:
         try:
-            app(arguments, prog_name=name)
+            command(arguments)
         finally:
             _flush_output()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        sys.exit(1)
     except Exception as error:
         if debug:
             raise
@@ -41,10 +45,8 @@ def _flush_output() -> None:
     try:
         if sys.stdout:
             sys.stdout.flush()
-    except OSError as error:
+    except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would try again
-        if isinstance(error, BrokenPipeError):
-            sys.exit(1)
         raise
 
 

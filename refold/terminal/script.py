@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from inspect import Signature, signature
 from pathlib import Path
 from typing import Any
@@ -42,4 +43,4 @@ def run_as_script(run: Run, profile: str | None, usual: Mapping[str, Any], as_of
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     defaults = {"profile": profile, "as_of": as_of}
     app.command(context_settings={"default_map": defaults})(with_run_options(find))
-    launch(app, Path(sys.argv[0]).name)
+    launch(partial(app, prog_name=Path(sys.argv[0]).name))

@@ -7,7 +7,7 @@ from itertools import count
 from typer.testing import CliRunner
 
 import refold
-from refold.cli.main import make_app
+from refold.cli.app import make_app
 from refold.connectors.files.local import Local
 
 
