@@ -126,7 +126,7 @@ class TextInput(InputFormat):
 
 
 class TextOutput(OutputFormat):
-    compression: Compression = Field(default="none", description="By default, from the file's ending.")
+    compression: Compression | None = Field(default=None, description="By default, from the file's ending.")
 
     @property
     def ending(self) -> str:
@@ -135,7 +135,7 @@ class TextOutput(OutputFormat):
 
     def compress(self, text: bytes | pa.Buffer) -> bytes | pa.Buffer:
         """`text` as a whole compressed stream. Such streams joined end to end are one valid file."""
-        if self.compression == "none":
+        if self.compression is None or self.compression == "none":
             return text
         if self.compression == "gzip":
             from zlib_ng import gzip_ng
