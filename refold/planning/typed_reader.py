@@ -30,7 +30,7 @@ class TypedReader(Wrapping[Any], SourceReader[Any]):
 
     def _around(self, reader: SourceReader[Any]) -> Self:
         other = super()._around(reader)
-        other._stored = dict(self._stored)
+        other._stored, other.inputs = dict(self._stored), reader.inputs
         return other
 
     @property
