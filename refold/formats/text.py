@@ -4,10 +4,10 @@ import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, BinaryIO, Literal, cast
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, cast
 
 import pyarrow as pa
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 from zlib_ng import zlib_ng
 
 from refold.errors import RunError
@@ -126,7 +126,9 @@ class TextInput(InputFormat):
 
 
 class TextOutput(OutputFormat):
-    compression: Compression | None = Field(default=None, description="By default, from the file's ending.")
+    compression: Annotated[
+        Compression, BeforeValidator(lambda given: given or "none", json_schema_input_type=Compression | None)
+    ] = Field(default=None, validate_default=True, description="By default, from the file's ending.")
 
     @property
     def ending(self) -> str:
@@ -135,7 +137,7 @@ class TextOutput(OutputFormat):
 
     def compress(self, text: bytes | pa.Buffer) -> bytes | pa.Buffer:
         """`text` as a whole compressed stream. Such streams joined end to end are one valid file."""
-        if self.compression is None or self.compression == "none":
+        if self.compression == "none":
             return text
         if self.compression == "gzip":
             from zlib_ng import gzip_ng

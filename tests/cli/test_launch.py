@@ -27,5 +27,5 @@ def test_a_plain_run_loads_no_parser_of_options(tmp_path):
     (tmp_path / "p.yaml").write_text("from: {inline: [{id: 1}]}\nto: out.jsonl")
     result = refold("run", "p.yaml", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert result.stdout.startswith("p: 1 read, 1 written")
-    assert "refold.api" in result.stderr
+    assert "refold.planning" in result.stderr
     assert not [name for name in ("typer", "docscrape") if name in result.stderr]
