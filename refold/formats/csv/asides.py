@@ -117,7 +117,7 @@ def suspect_lines(layout: Layout, every_row: bool = False) -> tuple[str, str]:
 
 def _as_header(chunk: Chunk, start: int, row: Row, follows_gap: bool) -> str | None:
     layout, text = chunk.layout, row.text.removeprefix(codecs.BOM_UTF8)
-    if kind := dict(layout.above).get(text):
+    if kind := layout.above.get(text):
         return kind if kind != TITLES or looks.used(row) < len(layout.names) or layout.figures else None
     row = next(layout.dialect.rows(text), row)
     cells = tuple(looks.text_of(cell).casefold() for cell in row.cells[: looks.used(row)])

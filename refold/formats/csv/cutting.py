@@ -97,7 +97,9 @@ class Chunk(Struct, frozen=True, dict=True):
 
     @property
     def ends_inside_quotes(self) -> bool:
-        return not self.piece.regular and self.layout.dialect.ends_inside_quotes(self.text)
+        dialect = self.layout.dialect
+        rest = () if self.piece.regular else dialect.rows(self.text, dialect.whole_records(self.text))
+        return any(row.flaw == UNCLOSED for row in rest)
 
 
 def open_window(file: File, stream: TextStream, size: int = 0) -> Window:
@@ -145,13 +147,8 @@ def piece_of(dialect: Dialect, records: bytes) -> Piece:
 
 
 def _cut_by_kernel(dialect: Dialect, text: Bytes, end: int, is_last: bool) -> Piece | None:
-    if (
-        dialect.padded
-        or dialect.backslash
-        or len(dialect.delimiter) > 1
-        or not end
-        or not _break_even.is_reached(end)
-    ):
+    is_usual = len(dialect.delimiter) == 1 and not (dialect.padded or dialect.backslash)
+    if not (is_usual and end and _break_even.is_reached(end)):
         return None
     from refold.formats.csv.fast.cut_kernel import find_end, quote_code
 

@@ -1,7 +1,7 @@
 """Chunks to batches, under an inferred or a declared schema."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -35,20 +35,29 @@ class Decoder(ABC):
 
     def __call__(self, chunk: Chunk) -> Decoded:
         cells, passed_over = self.sieve(chunk, self.wanted(chunk), self.fast)
-        batch, cells = self.decode(chunk, cells)
-        above = chunk.lines_above
-        unreadable = sorted(replace(bad, position=bad.position + above) for bad in cells.unreadable)
+        reasons: dict[int, str] = {}
+        batch, lines, unreadable = self.decode(chunk, cells, reasons), cells.lines, cells.unreadable
+        if reasons:
+            kept = np.delete(np.arange(len(batch)), list(reasons))
+            by_line = {int(lines[row]): reason for row, reason in reasons.items()}
+            rows = (row for row in chunk.layout.dialect.rows(chunk.text) if row.line in by_line)
+            unreadable = unreadable + [
+                Unreadable(row.line, by_line[row.line], row.text.decode()) for row in rows
+            ]
+            batch, lines = batch.take(kept), lines[kept]
+        batch, above = conformer(batch.schema, self.schema)(batch), chunk.lines_above
+        unreadable = sorted(replace(bad, position=bad.position + above) for bad in unreadable)
         span = above + chunk.piece.lines
-        return Decoded(batch, span, cells.lines + above, unreadable, "line", chunk.size, passed_over)
+        return Decoded(batch, span, lines + above, unreadable, "line", chunk.size, passed_over)
 
     @abstractmethod
     def wanted(self, chunk: Chunk) -> dict[str, pa.DataType]: ...
 
     @abstractmethod
-    def decode(self, chunk: Chunk, cells: Cells) -> tuple[pa.RecordBatch, Cells]: ...
+    def decode(self, chunk: Chunk, cells: Cells, reasons: dict[int, str]) -> pa.RecordBatch:
+        """At least the needed fields. `reasons` gains the rows that do not fit."""
 
     def _declared(self, chunk: Chunk, texts: pa.Array, field: pa.Field, reasons: dict[int, str]) -> pa.Array:
-        """`reasons` gains the rows whose cell does not fit."""
         from refold.formats.csv.declared import read_declared
 
         notation = chunk.layout.notation
@@ -79,17 +88,17 @@ class InferredDecoder(Decoder):
             name: kinds.get(name, pa.string()) for name in layout.names if () in needed or (name,) in needed
         }
 
-    def decode(self, chunk: Chunk, cells: Cells) -> tuple[pa.RecordBatch, Cells]:
+    def decode(self, chunk: Chunk, cells: Cells, reasons: dict[int, str]) -> pa.RecordBatch:
         if not self.final:
             self._check_new_columns(chunk, cells)
-        rows, reasons = len(cells.lines), dict[int, str]()
+        rows = len(cells.lines)
         columns = [
             self._values(chunk, cells, field, reasons)
             if field.name in cells.columns
             else pa.nulls(rows, field.type)
             for field in self.schema
         ]
-        return _without(reasons, chunk, record_batch(self.schema, columns, rows), cells)
+        return record_batch(self.schema, columns, rows)
 
     def _check_new_columns(self, chunk: Chunk, cells: Cells) -> None:
         for name in cells.columns.keys() - self.schema.names:
@@ -125,9 +134,9 @@ class DeclaredDecoder(Decoder):
     def wanted(self, chunk: Chunk) -> dict[str, pa.DataType]:
         return dict.fromkeys(chunk.layout.names, pa.string())
 
-    def decode(self, chunk: Chunk, cells: Cells) -> tuple[pa.RecordBatch, Cells]:
+    def decode(self, chunk: Chunk, cells: Cells, reasons: dict[int, str]) -> pa.RecordBatch:
         sources = self._sources(chunk)
-        reasons = {
+        reasons |= {
             row: f"the column {name!r} is not in the schema"
             for name in sorted(cells.columns.keys() - sources.values())
             for row in rows_where(without_empties(cells.columns[name]).is_valid()).tolist()
@@ -135,8 +144,7 @@ class DeclaredDecoder(Decoder):
         columns = [
             self._values(chunk, cells, field, sources.get(field.name), reasons) for field in self.whole
         ]
-        batch, cells = _without(reasons, chunk, record_batch(self.whole, columns, len(cells.lines)), cells)
-        return conformer(self.whole, self.schema)(batch), cells
+        return record_batch(self.whole, columns, len(cells.lines))
 
     def _sources(self, chunk: Chunk) -> dict[str, str]:
         """The column for each field that has one: by its name, an alias, or its name in another case."""
@@ -162,18 +170,3 @@ class DeclaredDecoder(Decoder):
             except ValueError as error:
                 raise RunError(f"{chunk.file}: {error}") from error
         return self._declared(chunk, cells.columns[source], field, reasons)
-
-
-def _without(
-    reasons: Mapping[int, str], chunk: Chunk, batch: pa.RecordBatch, cells: Cells
-) -> tuple[pa.RecordBatch, Cells]:
-    if not reasons:
-        return batch, cells
-    kept = np.delete(np.arange(len(batch)), list(reasons))
-    bad = _unreadable(chunk, {int(cells.lines[row]): reason for row, reason in reasons.items()})
-    return batch.take(kept), Cells({}, cells.lines[kept], cells.unreadable + bad)
-
-
-def _unreadable(chunk: Chunk, reasons: Mapping[int, str]) -> list[Unreadable]:
-    rows = chunk.layout.dialect.rows(chunk.text)
-    return [Unreadable(row.line, reasons[row.line], row.text.decode()) for row in rows if row.line in reasons]

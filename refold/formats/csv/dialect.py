@@ -65,16 +65,14 @@ class Dialect(Struct, frozen=True):
         found = _patterns(self).records.match(text, start, stop)
         return found.end() if found else start
 
-    def ends_inside_quotes(self, text: bytes) -> bool:
-        return any(row.flaw == UNCLOSED for row in self.rows(text[self.whole_records(text) :]))
-
     def ends_in_gap(self, lines: bytes) -> bool:
         return not b"".join(lines.splitlines()[-1:]).strip(b" " + self.delimiter.encode())
 
     def rows(self, text: bytes, start: int = 0) -> Iterator[Row]:
         line = 0
         while start < len(text):
-            source = text[start : _line_end(text, start)]
+            line_end = LINE_END.search(text, start)
+            source = text[start : line_end and line_end.start()]
             flaw = None
             if self.has_quotes(source):
                 end, cells, quoted, flaw = self._quoted_cells(text, start)
@@ -130,6 +128,10 @@ def count_lines(text: bytes) -> int:
     return count_line_ends(text) + (text[-1:] not in b"\r\n")
 
 
+def first_lines(text: bytes, count: int) -> bytes:
+    return b"".join(text.splitlines(keepends=True)[:count])
+
+
 def spelled(signs: str | bytes) -> str:
     """For a pattern on bytes."""
     return "".join(f"\\x{code:02x}" for code in (signs.encode() if isinstance(signs, str) else signs))
@@ -138,11 +140,6 @@ def spelled(signs: str | bytes) -> str:
 def matches(single: pa.Array, pattern: str) -> bool:
     """RE2 is several times as fast as `re` on long texts, and lets other threads run."""
     return bool(pc.match_substring_regex(single, pattern).true_count)
-
-
-def _line_end(text: bytes, start: int) -> int:
-    found = LINE_END.search(text, start)
-    return found.start() if found else len(text)
 
 
 @cache

@@ -3,8 +3,7 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ from msgspec.structs import replace
 from refold.base.limits import MAX_FIELDS
 from refold.errors import RunError
 from refold.formats.csv import formulas, looks, sniffing, titles
-from refold.formats.csv.dialect import LINE_END, Dialect, Row, count_line_ends, count_lines
+from refold.formats.csv.dialect import Dialect, Row, count_line_ends, count_lines, first_lines
 from refold.formats.csv.numbers import Notation
 from refold.formats.csv.options import CsvOptions
 from refold.formats.csv.titles import AmbiguousError
@@ -47,18 +46,18 @@ class Layout(Struct, frozen=True):
     fills: bool = False  # whether a row may lack cells at its end
     # What tells later rows from records:
     header: tuple[str, ...] = ()  # its cells, in lower case
-    above: tuple[tuple[bytes, str], ...] = ()  # the titles and units as written, each with its kind
+    above: Mapping[bytes, str] = {}  # the titles and units as written, each with its kind
     lead: int = 0  # the header's first filled column
     openers: tuple[bytes, ...] = ()  # the cells that a header, a title or the units may start with
     figures: tuple[int, ...] = ()  # the columns of numbers
     first_cells: Literal["words", "phrases", "hashes"] = "words"
-    passed_over: tuple[tuple[str, int], ...] = ()  # of `lines_above`
+    passed_over: Mapping[str, int] = {}  # of `lines_above`
     row_bytes: int = 1  # of the first rows, on average
 
     @property
     def suspects(self) -> list[bytes]:
         """The cells that, in the column `lead`, suggest that a row is no record."""
-        has_empty = any(line.startswith(self.dialect.delimiter.encode()) for line, _ in self.above)
+        has_empty = any(line.startswith(self.dialect.delimiter.encode()) for line in self.above)
         return [*self.openers, *map(str.encode, SUM_WORDS), *[b""] * has_empty]
 
 
@@ -71,25 +70,22 @@ def find_layout(file: File, top: bytes, options: CsvOptions, usual: str, declare
     if stated := _SEP_LINE.match(top, start):
         delimiter = delimiter or stated[1].decode()
     if options.skip_rows:
-        last = next(islice(LINE_END.finditer(top), options.skip_rows - 1, None), None)
-        start = last.end() if last else len(top)
+        start = len(first_lines(top, options.skip_rows))
     elif stated:
         start = stated.end()
     lines_above = count_line_ends(top[:start])
     if options.last_line:
-        last = next(islice(LINE_END.finditer(top), options.last_line - 1, None), None)
-        top = top[: last.end()] if last else top
+        top = first_lines(top, options.last_line)
     try:
         layout = _table_layout(top[start:], options, delimiter, usual, declared)
     except AmbiguousError as error:
         kind = NotUtf8Error if isinstance(error.__cause__, UnicodeError) else RunError
         raise kind(f"{file}, line {lines_above + error.line + 1}: {error}") from None
-    passed_over = Counter(dict(layout.passed_over)) + Counter({TITLES: lines_above})
     return replace(
         layout,
         body=start + layout.body,
         lines_above=lines_above + layout.lines_above,
-        passed_over=tuple(passed_over.items()),
+        passed_over=Counter(layout.passed_over) + Counter({TITLES: lines_above}),
         fills=options.short_rows == "fill",
     )
 
@@ -103,7 +99,7 @@ def _table_layout(
         dialect = replace(dialect, backslash=True)
     rows = sniffing.top_rows(text, sniffing.padded(dialect))
     if not rows or rows[-1].is_blank:
-        return Layout(dialect, body=len(text), passed_over=((BLANK, count_lines(text)),))
+        return Layout(dialect, body=len(text), passed_over={BLANK: count_lines(text)})
     seeks_title = options.skip_rows is None and options.header is not False
     header = titles.header_row(rows, dialect.delimiter == (delimiter or usual), seeks_title)
     if options.header is False:
@@ -146,12 +142,12 @@ def _table_layout(
         lines_above=lines,
         quotes_all=_quotes_all(header, below),
         header=tuple(looks.text_of(cell).casefold() for cell in header.cells[: looks.used(header)]),
-        above=tuple((row.text, kind) for kind, some in asides.items() for row in some),
+        above={row.text: kind for kind, some in asides.items() for row in some},
         lead=lead,
         openers=tuple(
-            dict.fromkeys(form[:200] for cell in openers if cell for form in (cell, cell.strip()) if form)
+            sorted({form[:200] for cell in openers if cell for form in (cell, cell.strip())} - {b""})
         ),
-        passed_over=((TITLES, header.line), (NOTES, len(rules)), (UNITS, below_header - len(rules))),
+        passed_over={TITLES: header.line, NOTES: len(rules), UNITS: below_header - len(rules)},
     )
     return _with_records(layout, below[len(units) :], options)
 
@@ -165,13 +161,9 @@ def _is_aside(row: Row, header: Row) -> bool:
 
 def _with_records(layout: Layout, rows: list[Row], options: CsvOptions) -> Layout:
     """Adds what the first records show."""
-    firsts = [row.cells[0] or b"" for row in rows if looks.used(row) > 1]
-    hashes = sum(cell.startswith(b"#") for cell in firsts)
-    phrases = any(
-        b" " in (row.cells[0] or b"").strip()
-        for row in rows
-        if looks.used(row) > 1 and not looks.is_worded_as_note(row)
-    )
+    firsts = [(row.cells[0] or b"", row) for row in rows if looks.used(row) > 1]
+    hashes = sum(cell.startswith(b"#") for cell, _ in firsts)
+    phrases = any(b" " in cell.strip() and not looks.is_worded_as_note(row) for cell, row in firsts)
     return replace(
         layout,
         notation=_notation(options, layout.dialect, rows, len(layout.names)),

@@ -12,16 +12,9 @@ from refold.base.limits import MAX_FIELDS
 from refold.base.threads import in_order, usable_cores
 from refold.errors import RunError
 from refold.formats.csv import cutting
-from refold.formats.csv.cutting import (
-    Chunk,
-    Piece,
-    open_window,
-    piece_of,
-    read_top,
-    record_start,
-    whole_records,
-)
+from refold.formats.csv.cutting import Chunk, open_window, piece_of, read_top, record_start, whole_records
 from refold.formats.csv.decoding import DOUBTFUL, DeclaredDecoder, InferredDecoder
+from refold.formats.csv.dialect import first_lines
 from refold.formats.csv.layout import Layout, find_layout
 from refold.formats.csv.numbers import Profile, profile
 from refold.formats.csv.options import CsvOptions
@@ -103,7 +96,8 @@ class CsvReader(Reader[Chunk]):
         chunks = (chunk for file in self.files for chunk in self._cut(Split(file), size))
         sample, final = ([], True) if full else _sample(chunks)
         columns: dict[str, _Findings] = {}
-        for file, survey in self._surveys(chunks) if full else map(self._survey, sample):
+        tasks = (partial(self._survey, chunk) for chunk in chunks)
+        for file, survey in in_order(tasks, usable_cores()) if full else map(self._survey, sample):
             if not self.options.name_case and (question := respelling(survey, columns)):
                 raise RunError(f"{file}: {question}")
             for name, column in survey.items():
@@ -175,7 +169,8 @@ class CsvReader(Reader[Chunk]):
             for piece in pieces:
                 if self.options.last_line and (line or 0) + piece.lines >= self.options.last_line:
                     below = piece.lines + sum(later.lines for later in pieces)
-                    piece = _first_lines(layout, piece, max(self.options.last_line - (line or 0), 0))
+                    text, count = piece.padded[: piece.length].tobytes(), self.options.last_line - (line or 0)
+                    piece = piece_of(layout.dialect, first_lines(text, max(count, 0)))
                     passed_over[_BELOW] = below - piece.lines
                 progress, ends_file = stream.progress(window.end - window.at), piece.is_last and not limit
                 chunk = Chunk(file, layout, piece, above, line, progress, offset, ends_file, passed_over, gap)
@@ -184,9 +179,6 @@ class CsvReader(Reader[Chunk]):
                 yield chunk
                 above, line = 0, None if line is None else line + piece.lines
                 offset, passed_over, gap = offset + piece.length, {}, layout.dialect.ends_in_gap(chunk.tail)
-
-    def _surveys(self, chunks: Iterator[Chunk]) -> Iterator[tuple[File, dict[str, _Findings]]]:
-        return in_order((partial(self._survey, chunk) for chunk in chunks), usable_cores())
 
     def _survey(self, chunk: Chunk) -> tuple[File, dict[str, _Findings]]:
         layout = chunk.layout
@@ -199,11 +191,6 @@ class CsvReader(Reader[Chunk]):
                 doubt = f"{chunk.file}, line {line}: {texts[row]} in the column {name!r} {DOUBTFUL}"
             columns[name] = _Findings(profile(layout.notation.plain(texts)), index < layout.named, doubt)
         return chunk.file, columns
-
-
-def _first_lines(layout: Layout, piece: Piece, count: int) -> Piece:
-    lines = piece.padded[: piece.length].tobytes().splitlines(keepends=True)
-    return piece_of(layout.dialect, b"".join(lines[:count]))
 
 
 def _sample(chunks: Iterator[Chunk]) -> tuple[list[Chunk], bool]:

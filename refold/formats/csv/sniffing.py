@@ -91,18 +91,13 @@ def _rare_delimiter(text: bytes, quote: str) -> str | None:
 
 
 def _evenness(rows: list[Row]) -> tuple[float, ...]:
-    widths = [0 if row.flaw else len(row.cells) for row in rows if not (row.is_blank or _is_aside(row))]
-    if not widths:
-        return ()
+    table = (row for row in rows if not (row.is_blank or (len(row.cells) == 1 and is_worded_as_note(row))))
+    widths = [0 if row.flaw else len(row.cells) for row in table]
     counts = Counter(width for width in widths if width > 1)
     width, count = counts.most_common(1)[0] if counts else (0, 0)
     if not count or (width != widths[0] and 2 * count <= len(widths) - widths.index(width)):
         return ()
     return count / len(widths), width == widths[0], width
-
-
-def _is_aside(row: Row) -> bool:
-    return len(row.cells) == 1 and is_worded_as_note(row)
 
 
 def with_padding(dialect: Dialect, header: Row, is_underlined: bool) -> Dialect:

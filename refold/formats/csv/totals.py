@@ -160,8 +160,8 @@ def _read(layout: Layout, cells: Cells) -> tuple[NDArray[np.float64], pa.StringA
     labels, texts = pa.nulls(len(cells.lines), pa.string()), np.zeros(len(cells.lines), np.int64)
     for place, name in enumerate(layout.names[:_MOST_COLUMNS]):
         column = cells.columns[name]
-        is_text = to_mask(pc.not_equal(column, "").fill_null(False))
-        is_count = to_mask(pc.ascii_is_decimal(column).fill_null(False))
+        is_text = to_mask(pc.not_equal(column, ""))
+        is_count = to_mask(pc.ascii_is_decimal(column))
         texts += is_text & (np.isnan(values[place]) if place in values else ~is_count)
         if place < LABEL_COLUMNS:
             others = f"|^(?:{_SUMS}|{_AVERAGE})$" if place == layout.lead else ""
@@ -170,9 +170,7 @@ def _read(layout: Layout, cells: Cells) -> tuple[NDArray[np.float64], pa.StringA
     # Figures to the left of a label, such as an id or a year, say what the row is about.
     for place in figures:
         for name in layout.names[place + 1 : LABEL_COLUMNS]:
-            is_key = to_mask(pc.equal(cells.columns[name], labels).fill_null(False)) & ~np.isnan(
-                values[place]
-            )
+            is_key = to_mask(pc.equal(cells.columns[name], labels)) & ~np.isnan(values[place])
             values[place] = np.where(is_key, np.nan, values[place])
             texts += is_key
     return np.column_stack(list(values.values()) or [np.full(len(texts), np.nan)]), labels, texts
