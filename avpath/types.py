@@ -10,7 +10,7 @@ be null, and a null list may span elements.
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -39,10 +39,20 @@ def details(field: pa.Field | pa.Schema, kind: bytes = TYPE_DETAILS) -> dict[str
 
 def with_details(field: pa.Field, values: Mapping[str, Any], kind: bytes = TYPE_DETAILS) -> pa.Field:
     """`field` with its details of that kind replaced; empty `values` remove them."""
-    metadata = {key: value for key, value in (field.metadata or {}).items() if key != kind}
-    if values:
-        metadata[kind] = json.dumps(values).encode()
+    return with_mark(field, kind, json.dumps(values) if values else "")
+
+
+def with_mark(field: pa.Field, mark: bytes, text: str) -> pa.Field:
+    """`field` with that entry of its metadata replaced; empty `text` removes it."""
+    metadata = {key: value for key, value in (field.metadata or {}).items() if key != mark}
+    if text:
+        metadata[mark] = text.encode()
     return field.with_metadata(metadata) if metadata else field.remove_metadata()
+
+
+def unplaced(field: pa.Field) -> pa.Field:
+    """For values that leave their field, whose doc, default and aliases do not go with them."""
+    return with_details(field, {}, FIELD_DETAILS)
 
 
 def without_default(field: pa.Field) -> pa.Field:
@@ -58,7 +68,7 @@ def retyped(field: pa.Field, kind: pa.DataType) -> pa.Field:
         return with_details(changed, {})
     is_named_part = field.name and "name" in details(field)  # a whole record always keeps its name
     if is_named_part and not kind.equals(field.type, check_metadata=True):
-        return changed.with_metadata({**changed.metadata, ALTERED: b"1"})
+        return with_mark(changed, ALTERED, "1")
     return changed
 
 
@@ -94,7 +104,7 @@ def is_map(field: pa.Field) -> bool:
 
 def as_object(field: pa.Field) -> pa.Field:
     """The map `field`, marked as a JSON object."""
-    return field.with_metadata({**(field.metadata or {}), OBJECT: b"1"})
+    return with_mark(field, OBJECT, "1")
 
 
 def is_object(field: pa.Field) -> bool:
@@ -134,6 +144,18 @@ def with_member(field: pa.Field, new: pa.Field) -> pa.Field:
     if is_map(field):
         return field.with_type(pa.map_(pa.string(), new.with_name("value")))
     return field.with_type(pa.list_(new.with_name("item")))
+
+
+def element(field: pa.Field) -> pa.Field:
+    """What is left after opening every array."""
+    return element(member(field)) if is_array(field) else field
+
+
+def with_children(field: pa.Field, change: Callable[[pa.Field], pa.Field]) -> pa.Field:
+    """`field` with the `change` of each field, branch or member directly below it."""
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct(map(change, field.type)))
+    return with_member(field, change(member(field))) if is_array(field) or is_map(field) else field
 
 
 def walk(field: pa.Field, route: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], pa.Field]]:
@@ -177,11 +199,14 @@ def describe(field: pa.Field) -> str:
     return _NAMES.get(kind, str(kind))
 
 
-_NAMES = {
-    pa.bool_(): "boolean",
-    pa.int32(): "int",
-    pa.int64(): "long",
-    pa.float32(): "float",
-    pa.binary(): "bytes",
-    pa.date32(): "date",
+PRIMITIVES = {
+    "null": pa.null(),
+    "boolean": pa.bool_(),
+    "int": pa.int32(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "bytes": pa.binary(),
+    "string": pa.string(),
 }
+_NAMES = {kind: name for name, kind in PRIMITIVES.items()} | {pa.date32(): "date"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Self
 
@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field
 
 from avpath import PathError
 from avpath.syntax import parser, tree
-from refold.errors import PipelineError, mistake
+from refold.errors import Mistake, PipelineError
 from refold.plugins.binding import ExpressionText, path_mistake
 
 from ._fields import output_name
@@ -73,15 +73,25 @@ def expression_of(value: str | Each) -> str | tree.Node:
 def _node(value: str | Each, keys: Keys) -> tree.Node:
     if isinstance(value, str):
         return tree.Embedded(0, parser.parse(value), value, keys)
-    if value.value is not None:
-        body = _node(value.value, (*keys, "value"))
-    else:
-        rows = value.fields or {}
-        for name in rows:
-            check_nesting(name, rows, *keys, "fields")
-        body = _record({name: _node(row, (*keys, "fields", name)) for name, row in rows.items()})
+    body = (
+        record_of(value.fields, (*keys, "fields"))
+        if value.fields
+        else _node(value.value or "", (*keys, "value"))
+    )
     items = _node(value.each, (*keys, "each"))
     return tree.Call(0, "map", (items, tree.Naming(0, value.name, body) if value.name else body), (), 0)
+
+
+def record_of(rows: Mapping[str, str | Each], keys: Keys = ()) -> tree.Node:
+    clashes = [
+        Mistake(f"{parent!r} cannot be both a field and the record that holds {name!r}", (*keys, name))
+        for name in rows
+        for end, letter in enumerate(name)
+        if letter == "." and (parent := name[:end]) in rows
+    ]
+    if clashes:
+        raise PipelineError(clashes)
+    return _record({name: _node(row, (*keys, name)) for name, row in rows.items()})
 
 
 def _record(rows: Mapping[str, tree.Node]) -> tree.Node:
@@ -91,12 +101,6 @@ def _record(rows: Mapping[str, tree.Node]) -> tree.Node:
         first, _, rest = name.partition(".")
         levels.setdefault(first, {})[rest] = node
     return tree.Record(0, tuple(levels), tuple(level.get("") or _record(level) for level in levels.values()))
-
-
-def check_nesting(name: str, names: Collection[str], *at: str) -> None:
-    for parent in names:
-        if name.startswith(f"{parent}."):
-            raise mistake(f"{parent!r} cannot be both a field and the record that holds {name!r}", *at, name)
 
 
 @contextmanager

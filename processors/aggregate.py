@@ -4,7 +4,7 @@ from pydantic import Field
 from refold.errors import mistake
 from refold.plugins.binding import Binding
 from refold.plugins.processor import Processor, WholeStep
-from refold.relational.aggregation import aggregation, bind_measure
+from refold.relational.aggregation import aggregation, bind_measures
 from refold.relational.settings import GroupKeys, NamedExpressions, check_new_names, expressions, together
 
 
@@ -33,8 +33,6 @@ class Aggregate(Processor):
         check_new_names(self.fields, self.by, "fields", hint="choose a name that `by` does not use")
         keys, measures = together(
             lambda: expressions(self.by, schema, binding, "by"),
-            lambda: binding.each(
-                self.fields, lambda name: bind_measure(self.fields[name], schema, binding, "fields", name)
-            ),
+            lambda: bind_measures(self.fields, schema, binding),
         )
         return aggregation(dict(zip(self.by, keys, strict=True)), measures, list(self.fields))

@@ -5,7 +5,8 @@ import pyarrow as pa
 from pydantic import AfterValidator, Discriminator, Field, Tag
 
 import avpath
-from avpath.arrow.needs import NOTHING, Route
+from avpath.arrow.columns import to_batch
+from avpath.arrow.needs import Route
 from avpath.edits.entries import compile_keep
 from avpath.edits.operations import Targets
 from avpath.edits.path import ends_in, missing_routes
@@ -15,10 +16,8 @@ from refold.errors import mistake
 from refold.plugins.binding import Binding, PathText
 from refold.plugins.processor import Processor, RowStep
 
-from ._each import Value, check_nesting, expression_of, mistakes_at
+from ._each import Value, mistakes_at, record_of
 from ._fields import NewName, after, fields_and_entries, looked_into, output_name, renamed, without_clash
-
-Layout = dict[str, "Layout | avpath.Expression"]
 
 
 def _shape(value: Any) -> str:
@@ -66,46 +65,15 @@ class FieldSelector(Processor):
 
 
 def _advanced(rows: dict[str, Value], schema: pa.Schema, binding: Binding) -> RowStep:
-    layout: Layout = {}
-
-    def place(name: str) -> avpath.Expression:
-        *parents, last = name.split(".")
-        check_nesting(name, rows, "fields")
-        level: Any = layout
-        for parent in parents:
-            level = level.setdefault(parent, {})
-        with mistakes_at("fields", name):
-            expression = avpath.compile_expression(expression_of(rows[name]), schema, binding.parameters)
-        level[last] = expression
-        return expression
-
-    expressions = binding.each(rows, place)
-    result = pa.schema(_fields(layout), schema.metadata)
-    needs = NOTHING.union(*(expression.needs for expression in expressions))
+    with mistakes_at("fields"):
+        record = avpath.compile_expression(record_of(rows), schema, binding.parameters)
+    result = pa.schema(record.field.type, schema.metadata)
     return RowStep(
         result,
-        lambda batch: pa.RecordBatch.from_arrays(_arrays(layout, list(result), batch), schema=result),
-        lambda _: needs,
-        any(expression.can_fail for expression in expressions),
+        lambda batch: to_batch(record.evaluate(batch), result),
+        lambda _: record.needs,
+        record.can_fail,
     )
-
-
-def _fields(layout: Layout) -> list[pa.Field]:
-    return [
-        pa.field(name, pa.struct(_fields(part)), False)
-        if isinstance(part, dict)
-        else part.field.with_name(name)
-        for name, part in layout.items()
-    ]
-
-
-def _arrays(layout: Layout, fields: list[pa.Field], batch: pa.RecordBatch) -> list[pa.Array]:
-    return [
-        pa.StructArray.from_arrays(_arrays(part, list(field.type), batch), fields=list(field.type))
-        if isinstance(part, dict)
-        else part.evaluate(batch)
-        for part, field in zip(layout.values(), fields, strict=True)
-    ]
 
 
 def _nulls(name: str) -> Converted:

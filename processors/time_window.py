@@ -7,7 +7,7 @@ from refold.base.durations import Duration, Period, microseconds, seconds
 from refold.errors import mistake
 from refold.plugins.binding import Binding, ExpressionText
 from refold.plugins.processor import Processor, WholeStep
-from refold.relational.aggregation import bind_measure
+from refold.relational.aggregation import bind_measures
 from refold.relational.held import read_as
 from refold.relational.preparing import Computed
 from refold.relational.settings import GroupKeys, NamedExpressions, check_new_names, expressions, together
@@ -50,9 +50,7 @@ class TimeWindow(Processor):
         time, keys, measures = together(
             lambda: self._time(schema, binding),
             lambda: expressions(self.by, schema, binding, "by"),
-            lambda: binding.each(
-                self.fields, lambda name: bind_measure(self.fields[name], schema, binding, "fields", name)
-            ),
+            lambda: bind_measures(self.fields, schema, binding),
         )
         idle = seconds(self.idle) if self.idle else None
         timing = Timing(microseconds(self.lateness), microseconds(self.ahead), idle)

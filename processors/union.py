@@ -5,6 +5,7 @@ from typing import Annotated
 import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
+from avpath import types
 from avpath.arrow.needs import EVERYTHING
 from avpath.unification.conversion import aliases
 from refold.errors import mistake
@@ -42,7 +43,7 @@ class Union(Processor):
             raise mistake(f"{first} and {second}, which differ only in letter case", hint=hint)
         merged = merge_schemas(inputs)
         # A wanted field may go by an Avro alias in some of the flows, so then nothing is left unread.
-        reads_all = any(map(_has_aliases, merged))
+        reads_all = any(aliases(field) for _, field in types.walk(types.root_field(merged)))
         prepare = [
             RowStep(
                 merged,
@@ -53,9 +54,3 @@ class Union(Processor):
             for each in inputs
         ]
         return WholeStep(merged, prepare, lambda spools, _: chain.from_iterable(spools), "any")
-
-
-def _has_aliases(field: pa.Field) -> bool:
-    return bool(aliases(field)) or any(
-        _has_aliases(field.type.field(at)) for at in range(field.type.num_fields)
-    )

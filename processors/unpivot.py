@@ -100,7 +100,7 @@ def _parents(schema: pa.Schema, route: Route) -> list[pa.Field]:
 
 
 def _value_field(schema: pa.Schema, route: Route) -> pa.Field:
-    field = types.with_details(field_at(schema, route), {}, types.FIELD_DETAILS)
+    field = types.unplaced(field_at(schema, route))
     return field.with_nullable(any(each.nullable for each in [field, *_parents(schema, route)]))
 
 

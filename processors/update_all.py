@@ -71,5 +71,6 @@ class UpdateAll(Processor):
 
 def _own_values(strand: Strand) -> list[Strand]:
     """The walk does not enter a union of single values."""
-    is_nested = any(pa.types.is_nested(option.type) for option in shapes.alternatives(strand.field))
-    return split_union(strand) if types.is_union(strand.field) and not is_nested else [strand]
+    return (
+        split_union(strand) if types.is_union(strand.field) and shapes.is_scalar(strand.field) else [strand]
+    )

@@ -26,16 +26,7 @@ OBJECT = "refold.object"
 # The logical type whose values each state their own scale.
 BIG_DECIMAL = "big-decimal"
 
-PRIMITIVES = {
-    "null": pa.null(),
-    "boolean": pa.bool_(),
-    "int": pa.int32(),
-    "long": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "bytes": pa.binary(),
-    "string": pa.string(),
-}
+PRIMITIVES = types.PRIMITIVES  # Avro's names are ours
 MOMENTS = {
     ("int", "date"): pa.date32(),
     ("int", "time-millis"): pa.time32("ms"),

@@ -186,6 +186,12 @@ def list_of(kind: pa.DataType, offsets: Indexes, members: pa.Array, present: Mas
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers, children=[members])
 
 
+def keeping(array: pa.Array, kept: Mask) -> pa.Array:
+    """Lists or maps with only some of the members that they span."""
+    offsets, old = spans(array)
+    return list_of(array.type, offsets_of(kept)[offsets], old.filter(from_mask(kept)), validity(array))
+
+
 def struct_of(
     kind: pa.DataType, children: Sequence[pa.Array], length: int, present: Mask | None = None
 ) -> pa.Array:
@@ -265,4 +271,4 @@ def refuse(bad: Mask, reason: str, *arrays: pa.Array) -> None:
     rows = np.flatnonzero(bad)
     if len(rows):
         gaps = [map(shown, take(array, rows).to_pylist()) for array in arrays]
-        raise BadValuesError(rows.tolist(), list(map(reason.format, *gaps)))
+        raise BadValuesError(rows.tolist(), list(map(reason.format, *gaps)) if gaps else [reason] * len(rows))

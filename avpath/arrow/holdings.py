@@ -81,10 +81,7 @@ def _origins(field: pa.Field) -> frozenset[str]:
 
 def marked(field: pa.Field, origins: frozenset[str]) -> pa.Field:
     """An origin is any name without white space, `=` or `|`. No origins remove the mark."""
-    metadata = {key: value for key, value in (field.metadata or {}).items() if key != _ORIGINS}
-    if origins:
-        metadata[_ORIGINS] = " ".join(sorted(origins)).encode()
-    return field.with_metadata(metadata) if metadata else field.remove_metadata()
+    return types.with_mark(field, _ORIGINS, " ".join(sorted(origins)))
 
 
 def at_key(member: pa.Field, key: str) -> pa.Field:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from avpath import types
 from avpath.arrow import columns
 from avpath.arrow.maps import without_null_values
-from avpath.arrow.numbers import is_number
+from avpath.arrow.numbers import as_stored, is_number
 from avpath.arrow.printing import scalar_text
 
 _LONG_DIGITS = 18
@@ -69,10 +69,8 @@ def ordered_key(array: pa.Array) -> pa.Array:
         big_endian = words[:, ::-1].astype(">i8", order="C")
         big_endian[:, 0] ^= np.iinfo(np.int64).min
         return _null_like(rows_as_bytes(big_endian), array)
-    if pa.types.is_temporal(kind):
-        array = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
     is_bytes = pa.types.is_string(kind) or types.is_bytes(kind)
-    return array.cast(pa.binary() if is_bytes else pa.int64())
+    return as_stored(array).cast(pa.binary() if is_bytes else pa.int64())
 
 
 def equality_key(array: pa.Array, field: pa.Field, by_value: bool = False) -> pa.Array:

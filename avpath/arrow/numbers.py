@@ -44,3 +44,12 @@ def to_double(array: pa.Array) -> pa.Array:
     if pa.types.is_decimal(array.type):
         array = array.cast(pa.string())  # the direct cast can miss the nearest double
     return array.cast(pa.float64(), safe=False)
+
+
+def stored_type(kind: pa.DataType) -> pa.DataType:
+    """Dates and times are stored as integers, and other types as themselves."""
+    return (pa.int32() if kind.bit_width == 32 else pa.int64()) if pa.types.is_temporal(kind) else kind
+
+
+def as_stored(array: pa.Array) -> pa.Array:
+    return array.view(stored_type(array.type)) if pa.types.is_temporal(array.type) else array

@@ -20,6 +20,11 @@ def has_array(field: pa.Field) -> bool:
     return any(map(types.is_array, alternatives(field)))
 
 
+def is_scalar(field: pa.Field) -> bool:
+    """Whether every value is a single one."""
+    return not any(pa.types.is_nested(option.type) for option in alternatives(field))
+
+
 def leaves(field: pa.Field) -> list[pa.Field]:
     """What is left after opening every array and union."""
     if types.is_array(field):

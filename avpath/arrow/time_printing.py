@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath.arrow.columns import from_text_bytes, text_bytes, validity
+from avpath.arrow.numbers import as_stored
 from avpath.kernels.loops import WORK_PER_VALUE, Loop
 from avpath.types import UNIT_DIGITS
 
@@ -54,10 +55,8 @@ def _time_text(array: pa.Array) -> pa.StringArray:
     outside = pc.starts_with(text, "<")
     if not outside.true_count:
         return text
-    counts = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
-    return pc.if_else(
-        outside, pc.binary_join_element_wise(counts.cast(pa.string()), array.type.unit, ""), text
-    )
+    counts = as_stored(array).cast(pa.string())
+    return pc.if_else(outside, pc.binary_join_element_wise(counts, array.type.unit, ""), text)
 
 
 def _calendar_text(array: pa.Array) -> pa.StringArray:

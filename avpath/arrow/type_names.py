@@ -10,18 +10,11 @@ from avpath.arrow.numbers import MAX_DECIMAL_DIGITS, decimal_type
 from avpath.errors import did_you_mean
 
 _SCALARS = {
-    "boolean": pa.bool_(),
-    "int": pa.int32(),
-    "long": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "string": pa.string(),
-    "bytes": pa.binary(),
+    **types.PRIMITIVES,
     "date": pa.date32(),
     "time": pa.time64("us"),
     "timestamp": pa.timestamp("us", "UTC"),
     "local_timestamp": pa.timestamp("us"),
-    "null": pa.null(),
 }
 _WORDS = [*_SCALARS, "decimal", "fixed", "array", "map", "record"]
 _OTHER_SPELLINGS = {

@@ -62,7 +62,7 @@ def compile_add(
             raise scope.error(name, f"the field {name.name!r} is already there", "`update` changes it")
         value = read(compiler.select(value_node, inner), inner, value_node)
         added = value.field if not all(strand.partial for strand in parts) else or_null(value.field)
-        added = types.with_details(added.with_name(name.name), {}, types.FIELD_DETAILS)
+        added = types.unplaced(added.with_name(name.name))
         if types.is_record(stored):
             scope.await_field(holder, name.name)
             result = types.retyped(stored, pa.struct([*stored.type, added]))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -14,7 +13,6 @@ from avpath.edits import operations, rewrite
 from avpath.edits.misses import check_namesakes, sure_targets
 from avpath.edits.operations import Edit, Planner, Targets
 from avpath.edits.rewrite import Change
-from avpath.errors import BadValuesError
 from avpath.evaluation import choices, compiler, constants
 from avpath.evaluation.expression import Schema, Substitutions
 from avpath.evaluation.selection import Column, Scope, read
@@ -129,14 +127,11 @@ def _whole_record(value: Column, node: tree.Node, scope: Scope) -> Column:
         raise scope.error(node, message, hint if types.is_map(value.field) else None)
     scope.usage.failures += value.field.nullable
 
-    def compute(frame: Frame) -> pa.Array:
-        records = value.compute(frame)
-        if rows := np.flatnonzero(~View(records).not_null()).tolist():
-            with columns.blaming(frame.records_of()):
-                raise BadValuesError(rows, [f"{scope.text}: the record cannot become null"] * len(rows))
+    def checked(records: pa.Array) -> pa.Array:
+        columns.refuse(~View(records).not_null(), "the record cannot become null")
         return records
 
-    return Column(value.field.with_nullable(False), compute)
+    return value.then(value.field.with_nullable(False), checked, scope.text)
 
 
 def _taking_the_place_of(stored: pa.Field, new: pa.Field) -> pa.Field:

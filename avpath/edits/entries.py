@@ -117,7 +117,7 @@ def _planner(place: Place, parts: Sequence[tuple[Strand, NewKey]], drops_others:
         def change(maps: pa.Array) -> pa.Array:
             entries = columns.entries_of(maps.type, keys, columns.spans(maps)[1].field(1))
             maps = columns.list_of(maps.type, offsets, entries, columns.validity(maps))
-            return rewrite.without_members(maps, np.flatnonzero(~kept)) if drops_others else maps
+            return columns.keeping(maps, kept) if drops_others else maps
 
         yield place[:-1], change
 
@@ -127,7 +127,7 @@ def _planner(place: Place, parts: Sequence[tuple[Strand, NewKey]], drops_others:
 def _new_keys(items: Items, key: str | Rule, old: pa.Array, frame: Frame) -> pa.Array:
     if isinstance(key, str):
         return pa.repeat(key, len(items))
-    with columns.blaming(frame.records_of(items.owners())):
+    with frame.blaming(items):
         return key(columns.take(old, items.view.positions()))
 
 
@@ -140,5 +140,5 @@ def _refuse_clashes(renamed: Sequence[Items], owners: Indexes, keys: Members, fr
     clashes[keys.owners[repeats]] = repeats
     for items in renamed:
         at = clashes[owners[items.view.positions()]]
-        with columns.blaming(frame.records_of(items.owners())):
+        with frame.blaming(items):
             columns.refuse(at >= 0, "two fields would be named {}", columns.take(keys.values, at, at >= 0))

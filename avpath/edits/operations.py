@@ -193,7 +193,7 @@ class Targets:
 
 
 def _rebuilt(rebuild: Rebuild, items: Items, frame: Frame) -> pa.Array:
-    with columns.blaming(frame.records_of(items.owners())):
+    with frame.blaming(items):
         return rebuild(items.view.gather())
 
 

@@ -91,11 +91,9 @@ def holding(array: pa.Array, kind: pa.DataType, values: pa.Array) -> pa.Array:
 
 def without_members(array: pa.Array, positions: Indexes) -> pa.Array:
     """Lists or maps without the members at these positions."""
-    offsets, members = columns.spans(array)
-    kept = np.ones(len(members), bool)
+    kept = np.ones(len(columns.spans(array)[1]), bool)
     kept[positions] = False
-    remaining = members.filter(columns.from_mask(kept))
-    return columns.list_of(array.type, columns.offsets_of(kept)[offsets], remaining, columns.validity(array))
+    return columns.keeping(array, kept)
 
 
 def with_members(array: pa.Array, rows: Indexes, added: pa.Array) -> pa.Array:

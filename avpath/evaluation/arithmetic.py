@@ -31,7 +31,7 @@ def negate(node: tree.Unary, operand: Selection, scope: Scope) -> Selection:
         difference = tree.Arithmetic(node.position, "-", tree.Literal(node.position, 0), node.operand)
         return calculate(difference, constants.constant(0), operand, scope)
     field = pa.field("", column.field.type, column.field.nullable)
-    return computed(Column(field, lambda frame: pc.negate(column.compute(frame))), f"-{operand.strands[0]}")
+    return computed(column.then(field, pc.negate), f"-{operand.strands[0]}")
 
 
 def calculate(node: tree.Arithmetic, left: Selection, right: Selection, scope: Scope) -> Selection:
@@ -46,7 +46,7 @@ def calculate(node: tree.Arithmetic, left: Selection, right: Selection, scope: S
 
     def compute(frame: Frame) -> pa.Array:
         operands = one.compute(frame), other.compute(frame)
-        with columns.blaming(frame.records_of(), f"{scope.text}: "):
+        with frame.blaming(label=scope.text):
             return kernel(*operands)
 
     return computed(Column(field, compute), f"the result of {sign}")

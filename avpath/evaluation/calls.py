@@ -72,12 +72,12 @@ def call(node: tree.Call, function: Function, given: Sequence[Selection], scope:
 
     def compute(frame: Frame) -> pa.Array:
         inputs = {number: values[number].compute(frame) for number in sorted(bound.inputs)}
-        with columns.blaming(frame.records_of(), f"{label}: "):
+        with frame.blaming(label=label):
             result = bound.kernel(inputs)
         # A function without inputs cannot know the length, and gives its one value.
         return result if inputs else columns.take(result, np.zeros(len(frame), np.int32))
 
-    field = types.with_details(bound.field, {}, types.FIELD_DETAILS)
+    field = types.unplaced(bound.field)
     field = derivations.traced(function.name, list(map(_argument, given, values)), field)
     return computed(Column(field, compute), label)
 

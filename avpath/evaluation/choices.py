@@ -1,6 +1,7 @@
 """`if`, `coalesce`, `&&` and `||`, which evaluate an operand only for the rows that need it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -98,7 +99,7 @@ def _alternatives(node: tree.Call, given: Sequence[Selection], scope: Scope) -> 
         Strand(column.field, str(each.strands[0]), None) for column, each in zip(own, given, strict=True)
     ]
     common = widen([column.field for column in own]) or item_type(labelled, scope, node)
-    field = types.with_details(common, {}, types.FIELD_DETAILS)
+    field = types.unplaced(common)
     field = holdings.with_constants(
         field, variables, [value for each in given for value in each.constants or ()]
     )
@@ -107,10 +108,5 @@ def _alternatives(node: tree.Call, given: Sequence[Selection], scope: Scope) -> 
 
 def converted(column: Column, target: pa.Field, label: str, scope: Scope) -> Column:
     scope.usage.failures += unify.can_fail(column.field, target)
-
-    def compute(frame: Frame) -> pa.Array:
-        values = column.compute(frame)
-        with columns.blaming(frame.records_of(), f"{label}: "):
-            return unify.convert(values, column.field, target)
-
-    return Column(target.with_nullable(column.field.nullable), compute)
+    convert = partial(unify.convert, source=column.field, target=target)
+    return column.then(target.with_nullable(column.field.nullable), convert, label)

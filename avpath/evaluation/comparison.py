@@ -174,7 +174,7 @@ def _asking_first(
         own, others = frame.items(one), frame.items(other)
         is_met = others.rows_with(meets(others.view), len(frame))[own.owners()]
         values = own.view.gather()
-        with columns.blaming(frame.records_of(own.rows), f"{one}: "):
+        with frame.blaming(own, one):
             columns.refuse(is_met & own.view.not_null() & ~fits(values), reason, values)
         return test(frame)
 

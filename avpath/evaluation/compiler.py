@@ -172,13 +172,7 @@ def _call_on_any_shape(
         if (plain := unions.as_collections(column.field)) is None:
             raise
     scope.usage.failures += 1
-
-    def compute(frame: Frame) -> pa.Array:
-        values = column.compute(frame)
-        with columns.blaming(frame.records_of()):
-            return plain.values(values)
-
-    first = computed(Column(plain.field, compute), str(given[0].strands[0]))
+    first = computed(column.then(plain.field, plain.values), str(given[0].strands[0]))
     return calls.call(node, function, [first, *given[1:]], scope)
 
 
@@ -248,8 +242,11 @@ def _members(step: tree.Predicate, strand: Strand) -> list[Strand]:
     if not types.is_map(strand.field):
         return [strand]
     values = strands.map_values(strand)
-    has_insides = any(pa.types.is_nested(option.type) for option in shapes.alternatives(values.field))
-    return [strand if types.is_object(strand.field) and looks_inside and not has_insides else values]
+    return [
+        strand
+        if types.is_object(strand.field) and looks_inside and shapes.is_scalar(values.field)
+        else values
+    ]
 
 
 def _filtered(step: tree.Predicate, strand: Strand, scope: Scope) -> Strand:

@@ -45,7 +45,7 @@ class PerRecord(Struct, frozen=True):
 
     def selection(self, label: str) -> Selection:
         def compute(frame: Frame) -> pa.Array:
-            values, records = self.values(len(frame.record.array)), frame.records_of()
+            values, records = self.values(len(frame.record.array)), frame.record.picks
             return values if records is None else columns.take(values, records)
 
         self.on_use()

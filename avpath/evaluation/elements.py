@@ -77,7 +77,7 @@ class _Each(Struct, frozen=True):
 
         They keep the place of `member`, so that only the fields which are used further on are read.
         """
-        element = types.with_details(member.field.with_name("item"), {}, types.FIELD_DETAILS)
+        element = types.unplaced(member.field.with_name("item"))
         field = pa.field("", pa.list_(element), self.array is not None)
 
         def move(_: Items, frame: Frame) -> Items:
@@ -257,7 +257,7 @@ def _grouped(each: _Each, argument: tree.Node, select: Select) -> Selection:
 
     (shown, compared), frame_of = each.inside(argument, compile)
     key, element = (
-        types.with_details(field.with_name(name), {}, types.FIELD_DETAILS)
+        types.unplaced(field.with_name(name))
         for name, field in (("key", shown.field), ("item", each.item.field))
     )
     lists = pa.field("items", pa.list_(element), False)

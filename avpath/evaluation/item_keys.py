@@ -43,7 +43,7 @@ def ordered(node: tree.Node, key: Selection, scope: Scope) -> Column:
 
 def equal(node: tree.Node, key: Selection, scope: Scope) -> Column:
     column = _as_held(node, arithmetic.as_one_kind(key), scope, readings.for_equality)
-    return Column(column.field, lambda frame: equality_key(column.compute(frame), column.field))
+    return column.then(column.field, lambda values: equality_key(values, column.field))
 
 
 def descends(word: object, node: tree.Node, scope: Scope) -> bool:

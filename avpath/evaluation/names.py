@@ -201,7 +201,7 @@ def _check_keys(step: tree.Keys, records: Sequence[Strand], scope: Scope) -> Non
 def descent(step: tree.Descent, selection: Selection, scope: Scope) -> Selection:
     parts = unmixed(selection, scope, step) if step.name is None else selection.strands
     scope.need(*parts)
-    if not any(_may_hold_values(strand.field) for strand in parts):
+    if not any(_is_unknown(strand.field) or not shapes.is_scalar(strand.field) for strand in parts):
         raise scope.error(step, f"{typed(parts[0])} has nothing below it")
     found: list[Strand] = []
     known: list[str] = []
@@ -209,7 +209,11 @@ def descent(step: tree.Descent, selection: Selection, scope: Scope) -> Selection
         for strand in walk(top):
             scope.spend(1, step)
             if step.name is None:
-                found += [replace(strand, peers=())] if strand is not top and _is_scalar(strand.field) else []
+                found += (
+                    [replace(strand, peers=())]
+                    if strand is not top and shapes.is_scalar(strand.field)
+                    else []
+                )
             elif types.is_object(strand.field):
                 scope.search(step, step.name, strand)
                 found.append(strands.keyed(strand, step.name))
@@ -224,17 +228,9 @@ def descent(step: tree.Descent, selection: Selection, scope: Scope) -> Selection
     return _many(found, selection)
 
 
-def _is_scalar(field: pa.Field) -> bool:
-    return not any(pa.types.is_nested(option.type) for option in shapes.alternatives(field))
-
-
 def _is_unknown(field: pa.Field) -> bool:
     """Whether the data had only nulls or empty arrays here."""
-    return _is_unknown(types.member(field)) if types.is_array(field) else bool(pa.types.is_null(field.type))
-
-
-def _may_hold_values(field: pa.Field) -> bool:
-    return _is_unknown(field) or not _is_scalar(field)
+    return bool(pa.types.is_null(types.element(field).type))
 
 
 def walk(top: Strand) -> Iterator[Strand]:
@@ -248,7 +244,7 @@ def walk(top: Strand) -> Iterator[Strand]:
 
 def _directly_below(strand: Strand) -> list[Strand]:
     field = strand.field
-    if _is_scalar(field):
+    if shapes.is_scalar(field):
         return []
     if shapes.differs_in_shape_only(field):
         return strands.opened(strand)

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from avpath.arrow import columns
 from avpath.arrow.holdings import Holding, Question, holding_of
 from avpath.arrow.items import Items, View
 from avpath.evaluation.pairs import MOMENTS, Operator, is_iso_date, kind_of
@@ -38,13 +37,7 @@ def applied(found: Reading | None, column: Column, label: object, scope: Scope) 
     if found is None:
         return column
     scope.usage.failures += 1
-
-    def compute(frame: Frame) -> pa.Array:
-        values = column.compute(frame)
-        with columns.blaming(frame.records_of(), f"{label}: "):
-            return found.convert(values)
-
-    return Column(found.field, compute)
+    return column.then(found.field, found.convert, label)
 
 
 def as_values(column: Column, label: object, node: tree.Node, scope: Scope) -> Column:
@@ -58,7 +51,7 @@ def through(reading: Reading | None, strand: Strand, scope: Scope) -> Strand:
     scope.usage.failures += 1
 
     def move(items: Items, frame: Frame) -> Items:
-        with columns.blaming(frame.records_of(items.rows), f"{strand}: "):
+        with frame.blaming(items, strand):
             return items.showing(View(reading.convert(items.view.gather())))
 
     return strand.then(move, field=reading.field)

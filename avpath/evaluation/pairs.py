@@ -86,9 +86,7 @@ def _lower_case(array: pa.Array) -> pa.Array:
 
 def _exact(array: pa.Array) -> pa.Array:
     """Booleans as 0 and 1, and dates and times as their stored integers."""
-    if pa.types.is_temporal(array.type):
-        return array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
-    return array.cast(pa.int32()) if pa.types.is_boolean(array.type) else array
+    return array.cast(pa.int32()) if pa.types.is_boolean(array.type) else numbers.as_stored(array)
 
 
 def _double(array: pa.Array) -> pa.Array:

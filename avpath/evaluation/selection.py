@@ -40,6 +40,16 @@ class Column(Struct, frozen=True):
     field: pa.Field
     compute: Callable[[Frame], pa.Array]
 
+    def then(self, field: pa.Field, convert: Callable[[pa.Array], pa.Array], label: object = "") -> "Column":
+        """Its values after `convert`, whose bad ones are reported under `label`."""
+
+        def compute(frame: Frame) -> pa.Array:
+            values = self.compute(frame)
+            with frame.blaming(label=label):
+                return convert(values)
+
+        return Column(field, compute)
+
 
 def route_of(place: Place) -> Route:
     """The record fields on the way to `place`, up to the first union."""
@@ -227,12 +237,12 @@ def read(selection: Selection, scope: Scope, node: tree.Node) -> Column:
     item = item_type(parts, scope, node)
     scope.usage.failures += any(unify.can_fail(strand.field, item) for strand in parts)
     if selection.many or len(parts) > 1:
-        item = types.with_details(item, {}, types.FIELD_DETAILS)
+        item = types.unplaced(item)
     lists = pa.field(item.name, pa.list_(item.with_name("item")), False)
 
     def converted(strand: Strand, frame: Frame) -> pa.Array:
         items = frame.items(strand)
-        with columns.blaming(frame.records_of(items.rows), f"{strand}: "):
+        with frame.blaming(items, strand):
             return unify.convert(items.view.gather(), strand.field, item)
 
     def compute(frame: Frame) -> pa.Array:

@@ -1,5 +1,7 @@
 """Refuses a JSONPath where avpath's step would select other values than RFC 9535 does."""
 
+from itertools import filterfalse
+
 import pyarrow as pa
 
 from avpath import types
@@ -35,13 +37,9 @@ def _check_position(step: tree.Node, selection: Selection, scope: Scope) -> None
         raise scope.error(step, f"{typed(first)} is not an array", hint)
 
 
-def _is_container(field: pa.Field) -> bool:
-    return any(pa.types.is_nested(option.type) for option in shapes.alternatives(field))
-
-
 def _has_containers_below(field: pa.Field) -> bool:
-    holders = filter(_is_container, shapes.alternatives(field))
-    return any(_is_container(value) for holder in holders for value in shapes.values_of(holder))
+    holders = filterfalse(shapes.is_scalar, shapes.alternatives(field))
+    return not all(shapes.is_scalar(value) for holder in holders for value in shapes.values_of(holder))
 
 
 def _has_objects_beside_arrays(field: pa.Field) -> bool:
@@ -57,7 +55,7 @@ def check_comparison(node: tree.Comparison, left: Selection, right: Selection, s
     if right.constants == (None,):
         return
     containers = [
-        next((strand for strand in side.strands if _is_container(strand.field)), None)
+        next((strand for strand in side.strands if not shapes.is_scalar(strand.field)), None)
         for side in (left, right)
     ]
     if (all if node.operator != "!==" else any)(containers):

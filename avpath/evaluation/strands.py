@@ -4,6 +4,7 @@ It knows its type before the run, and how to find its items from those of the st
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -17,7 +18,6 @@ from avpath.arrow import columns, holdings, shapes
 from avpath.arrow.columns import Indexes, Mask
 from avpath.arrow.items import ALL, Items, View
 from avpath.arrow.wording import dotted
-from avpath.errors import BadValuesError
 
 Result = TypeVar("Result")
 
@@ -65,9 +65,10 @@ class Frame:
         records = View(self.record.array, self.record.picks[is_first])
         return Frame(records, records), np.cumsum(is_first) - 1
 
-    def records_of(self, rows: Indexes | None = None) -> Indexes | None:
-        """The record numbers of these rows, or of all; None if they are the row numbers."""
-        return self.record.picks if rows is None else self.record.take(rows).picks
+    def blaming(self, items: Items | None = None, label: object = "") -> AbstractContextManager[None]:
+        """Reports the bad values among `items`, or among those with one for each row, by their records."""
+        records = self.record if items is None or items.rows is None else self.record.take(items.rows)
+        return columns.blaming(records.picks, f"{label}: " if label else "")
 
     def once(self, compute: Callable[["Frame"], Result]) -> Result:
         if compute not in self._known:
@@ -175,9 +176,8 @@ def refused(strand: Strand, reason: str) -> Strand:
     """For items that are only in the way if they occur: each that is not null makes a bad record."""
 
     def move(items: Items, frame: Frame) -> Items:
-        if rows := np.flatnonzero(items.view.not_null()).tolist():
-            with columns.blaming(frame.records_of(items.owners())):
-                raise BadValuesError(rows, [reason] * len(rows))
+        with frame.blaming(items):
+            columns.refuse(items.view.not_null(), reason)
         return items
 
     return absent(strand.then(move, peers=(), unsure=True), pa.field("", pa.null()))

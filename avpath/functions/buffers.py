@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath.arrow.columns import Mask, bitmap, is_ascii, to_mask
+from avpath.arrow.numbers import as_stored
 
 Numbers = NDArray[Any]
 
@@ -24,8 +25,7 @@ def present(*arrays: pa.Array) -> Mask:
 
 def numbers(array: pa.Array) -> Numbers:
     """The numbers that integers, floats, dates and times are stored as, with 0 for null."""
-    if pa.types.is_temporal(array.type):
-        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    array = as_stored(array)
     return np.asarray((array.fill_null(0) if array.null_count else array).to_numpy())
 
 

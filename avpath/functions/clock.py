@@ -17,7 +17,6 @@ from avpath.functions.declaration import Argument, ArgumentError
 
 DAY = 86_400
 NANOS = 10**9
-TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": NANOS}
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 to 9999
 _FEWEST_FOR_A_TABLE, _LONGEST_TABLE = 256, 100_000
 _TABLE_STEP = 4096  # tables start and stop at multiples of this, so that batches share them
@@ -36,7 +35,7 @@ def is_instant(kind: pa.DataType) -> bool:
 
 
 def ticks_per_second(kind: pa.DataType) -> int:
-    return TICKS_PER_SECOND[getattr(kind, "unit", "s")]
+    return int(10 ** types.UNIT_DIGITS[getattr(kind, "unit", "s")])
 
 
 def zone_for(value: Argument, zone: Argument | None) -> dt.tzinfo:

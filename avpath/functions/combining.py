@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from avpath import types
 from avpath.arrow import columns
 from avpath.arrow.columns import only_where
+from avpath.arrow.numbers import as_stored
 from avpath.functions.binding import (
     ARRAY,
     MAP,
@@ -58,7 +59,7 @@ class Common:
 def array(first: Argument, *others: Argument) -> Call:
     """An array of the values."""
     common, width = Common([first, *others]), len(others) + 1
-    kind = array_of(types.with_details(common.field, {}, types.FIELD_DETAILS))
+    kind = array_of(types.unplaced(common.field))
 
     def kernel(*arrays: pa.Array) -> pa.Array:
         rows = len(arrays[0])
@@ -74,7 +75,7 @@ def record(name: Argument, value: Argument, *more: Argument) -> Call:
     """A record of the names, each followed by its value."""
     given = named(name, value, *more)
     fields = (held.field.with_name(text) for text, held in given.items())
-    kind = pa.struct([types.with_details(field, {}, types.FIELD_DETAILS) for field in fields])
+    kind = pa.struct([types.unplaced(field) for field in fields])
     return Call(
         pa.field("", kind, False),
         list(given.values()),
@@ -101,10 +102,9 @@ def _extreme(pick: Callable[..., pa.Array], *values: Argument) -> Call:
     if pa.types.is_null(common.field.type):
         return call(pa.null(), values, pick)
     field = pa.field("", common.field.type, all(value.field.nullable for value in values))
-    stored = pa.int64() if pa.types.is_timestamp(field.type) else field.type  # Arrow's kernels lack zones
 
     def kernel(*arrays: pa.Array) -> pa.Array:
-        return pick(*(each.view(stored) for each in common.convert(*arrays))).view(field.type)
+        return pick(*map(as_stored, common.convert(*arrays))).view(field.type)  # Arrow's kernels lack zones
 
     return Call(field, values, kernel, common.can_fail)
 

@@ -56,14 +56,10 @@ def to_date(value: Argument, *options: Argument) -> Conversion:
     bad record if its offset puts it on another day than UTC.
     """
     read = _options(value, options, "y", _DATE)
-    zone = clock.zone_for(value, read.zone)
-    if not pa.types.is_temporal(value.field.type):
+    zone, source = clock.zone_for(value, read.zone), value.field.type
+    if not pa.types.is_temporal(source):
         return _from_text(pa.date32(), read, _ISO_INSTANT)
-    stage = Stage(
-        lambda array: clock.build(clock.read(array, zone).seconds, 0, pa.date32(), present(array)),
-        f"is outside {clock.years_of(pa.date32())}",
-    )
-    return Conversion(pa.date32(), [] if _DATE.holds(value.field.type) else [stage])
+    return Conversion(source, []) if _DATE.holds(source) else _as_shown(zone, pa.date32())
 
 
 def to_time(value: Argument, *options: Argument) -> Conversion:
@@ -113,7 +109,10 @@ def to_local_timestamp(value: Argument, *options: Argument) -> Conversion:
     target = pa.timestamp(getattr(source, "unit", read.unit))
     if not pa.types.is_temporal(source):
         return _from_text(target, read, _ISO_LOCAL)
+    return _as_shown(zone, target)
 
+
+def _as_shown(zone: dt.tzinfo, target: pa.DataType) -> Conversion:
     def convert(array: pa.Array) -> pa.Array:
         shown = clock.read(array, zone)
         return clock.build(shown.seconds, shown.ticks, target, present(array))

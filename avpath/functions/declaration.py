@@ -63,3 +63,8 @@ def function(
     *examples: Example, name: str | None = None, elementwise: bool = True, names_type: bool = False
 ) -> Callable[[Callable[..., Call]], Function]:
     return lambda bind: Function(name or bind.__name__, bind, examples, elementwise, names_type)
+
+
+def compiled(*examples: Example) -> Callable[[Callable[..., Any]], Function]:
+    """For a function that takes expressions, not their values. The compiler binds it, so it has no body."""
+    return lambda stub: Function(stub.__name__.removesuffix("_"), stub, examples, elementwise=False)

@@ -70,10 +70,7 @@ def patterns_for(name: str, arguments: Sequence[Argument]) -> list[Argument]:
         not isinstance(option.value, str) or not looks_like_zone(option.value) for option in arguments[1:]
     ):
         return []
-    field = arguments[0].field
-    while types.is_array(field):
-        field = types.member(field)
-    holding = holding_of(field)
+    holding = holding_of(types.element(arguments[0].field))
     if holding.kind not in kinds or holding.is_standard:
         return []
     readings.ask(holding.doubt)

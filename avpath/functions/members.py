@@ -36,9 +36,8 @@ class Members(Struct, frozen=True):
         return columns.owners(self.lengths)
 
     def where(self, keep: Mask) -> "Members":
-        kept_before = np.zeros(len(keep) + 1, np.int32)
-        np.cumsum(keep, out=kept_before[1:])
-        return Members(self.values.filter(keep), kept_before[self.offsets], self.valid)
+        offsets = columns.offsets_of(keep)[self.offsets].astype(np.int32)
+        return Members(self.values.filter(keep), offsets, self.valid)
 
     def without_nulls(self) -> "Members":
         return self.where(present(self.values)) if self.values.null_count else self
@@ -125,7 +124,7 @@ def as_object(argument: Argument) -> Converted:
 def value_type(fields: Sequence[pa.Field]) -> tuple[pa.Field, bool]:
     """The type for the values of all these fields, and whether it may not hold some."""
     common = unions.item_type(fields) if fields else pa.field("", pa.null())
-    common = types.with_details(common, {}, types.FIELD_DETAILS).with_nullable(True)
+    common = types.unplaced(common).with_nullable(True)
     return common, any(unify.can_fail(field, common) for field in fields)
 
 

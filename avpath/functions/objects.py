@@ -86,7 +86,7 @@ def from_entries(entries: Argument) -> Call:
     key, value = _part(entries, entry, "key", "name"), _part(entries, entry, "value")
     if not SINGLE.holds(key.type) and not types.is_union(key):
         raise ArgumentError(entries, f"a key must be a single value, not {types.describe(key)}", SINGLE.hint)
-    member = under_other_keys(types.with_details(value, {}, types.FIELD_DETAILS))
+    member = under_other_keys(types.unplaced(value))
     result = types.as_object(pa.field("", pa.map_(pa.string(), member.with_name("value"))))
 
     def kernel(lists: pa.Array) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from avpath import types
-from avpath.arrow import columns, numbers
+from avpath.arrow import columns, numbers, shapes
 from avpath.arrow.holdings import Holding, Question, holding_of
 from avpath.arrow.items import View
 from avpath.unification import unify
@@ -94,10 +94,7 @@ def for_values(field: pa.Field) -> Reading | None:
 
 def for_order(field: pa.Field) -> Reading | None:
     """None also if the text is in order as it is."""
-    element = field
-    while types.is_array(element):
-        element = types.member(element)
-    ask(mixture(holding_of(element)))
+    ask(mixture(holding_of(types.element(field))))
 
     def of(holding: Holding) -> Reading | None:
         are_words = holding.kind == "boolean" and holding.stray  # yes, no and maybe
@@ -123,8 +120,7 @@ def for_presence(field: pa.Field) -> Reading | None:
     """The values as they are, but null where a marker such as NA stands among numbers, booleans or dates."""
     if types.is_array(field):
         return of_elements(field, for_presence(types.member(field)))
-    tag = _text_branch(field)
-    holding = holding_of(field if tag is None else types.branches(field)[tag])
+    tag, holding = _text_branch(field), text_holding(field)
     if not holding.has_missing or (holding.kind == "missing" and tag is None):
         return None
     if tag is None:
@@ -210,7 +206,7 @@ def _for_unions_inside(field: pa.Field) -> Reading | None:
         return of_elements(field, _for_unions_inside(types.member(field)))
     if not pa.types.is_struct(field.type):
         return None
-    if types.is_union(field) and not any(pa.types.is_nested(each.type) for each in types.branches(field)):
+    if types.is_union(field) and shapes.is_scalar(field):
         return for_equality(field)
     inners = list(map(_for_unions_inside, field.type))
     if not any(inners):

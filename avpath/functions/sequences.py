@@ -106,9 +106,7 @@ class _Several:
 
     def __init__(self, arguments: Sequence[Argument]) -> None:
         self._plain = [as_array(argument) for argument in arguments]
-        self.elements = [
-            types.with_details(types.member(each.field), {}, types.FIELD_DETAILS) for each in self._plain
-        ]
+        self.elements = [types.unplaced(types.member(each.field)) for each in self._plain]
         self.nullable = all(each.field.nullable for each in self._plain)
         self.can_fail = any(types.is_union(argument.field) for argument in arguments)
 

@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from avpath.arrow.keys import stored_words
 from avpath import types
-from avpath.arrow.columns import only_where, take
+from avpath.arrow.columns import offsets_of, only_where, take
 from avpath.arrow.numbers import MAX_DECIMAL_DIGITS, decimal_type, to_double
 from avpath.functions.binding import NUMBER, SINGLE, call
 from avpath.functions.buffers import Numbers, from_numbers, numbers
@@ -62,9 +63,7 @@ def _expect_room(array: Argument, kind: pa.DataType) -> None:
 
 def _sum_integers(members: Members) -> pa.Array:
     values = numbers(members.values.cast(pa.int64()))
-    running = np.zeros(len(values) + 1, np.int64)
-    np.cumsum(values, out=running[1:])
-    sums, fits = np.diff(running.take(members.offsets)), members.valid
+    sums, fits = np.diff(offsets_of(values).take(members.offsets)), members.valid
     if max(int(values.max(initial=0)), -int(values.min(initial=0))) * len(values) >= 2**63:
         # A sum that wrapped around is off by a multiple of 2^64, which even a rough sum shows.
         fits = fits & (np.abs(_fold(np.add, values.astype(np.float64), members) - sums) < 2.0**63)
@@ -84,14 +83,10 @@ def _sum_decimals(members: Members, result: pa.DataType) -> pa.Array:
     wide = pa.decimal256(MAX_DECIMAL_DIGITS, result.scale)
     if members.values.type.precision + _LENGTH_DIGITS <= result.precision:
         wide = result
-    values = members.values.cast(wide).fill_null(0)
-    width = wide.byte_width // 4
-    words = np.frombuffer(values.buffers()[1] or b"", np.uint32)[values.offset * width :][
-        : len(values) * width
-    ]
-    sums, carry = np.empty((len(members.valid), width), np.uint32), np.zeros(len(members.valid), np.int64)
-    for word in range(width):
-        carry = (carry >> 32) + _fold(np.add, words[word::width].astype(np.int64), members)
+    words = stored_words(members.values.cast(wide).fill_null(0), np.uint32)
+    sums, carry = np.empty((len(members.valid), words.shape[1]), np.uint32), np.zeros(len(members.valid), np.int64)
+    for word in range(words.shape[1]):
+        carry = (carry >> 32) + _fold(np.add, words[:, word].astype(np.int64), members)
         sums[:, word] = carry
     totals = pa.Array.from_buffers(wide, len(sums), [None, pa.py_buffer(sums)])
     return to_number(only_where(totals, members.valid), result)

@@ -23,11 +23,8 @@ def default_value(field: pa.Field) -> pa.Array | None:
 
 def without_defaults(field: pa.Field) -> pa.Field:
     """`field` with no default at any depth, neither a field's nor an enum's."""
-    if pa.types.is_struct(field.type):
-        field = field.with_type(pa.struct(map(without_defaults, field.type)))
-    elif pa.types.is_nested(field.type):
-        field = types.with_member(field, without_defaults(types.member(field)))
-    elif types.is_enum(field):
+    field = types.with_children(field, without_defaults)
+    if types.is_enum(field):
         field = types.with_details(field, {k: v for k, v in types.details(field).items() if k != "default"})
     return types.without_default(field)
 

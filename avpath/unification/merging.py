@@ -72,7 +72,7 @@ def _join_groups(groups: list[list[pa.Field]], field: pa.Field, names_matter: bo
     free = list(groups)
     waiting = choices(field)
     if not types.is_union(field):
-        waiting = [types.with_details(choice, {}, types.FIELD_DETAILS).with_name("") for choice in waiting]
+        waiting = [types.unplaced(choice).with_name("") for choice in waiting]
     for exact in (True, False):
         unplaced = []
         for choice in waiting:

@@ -74,7 +74,7 @@ def as_items(field: pa.Field) -> Converted | None:
     """Like `as_collection`, also for data in which every item is a lone one."""
     if not shapes.is_surely_lone(field):
         return as_collection(field)
-    item = types.with_details(field, {}, types.FIELD_DETAILS).with_name("item").with_nullable(False)
+    item = types.unplaced(field).with_name("item").with_nullable(False)
     union = _in_place_of(field, union_of([pa.field("", pa.list_(item)), item.with_name("")]))
     return Converted(union, lambda lone: in_branch(lone, union, 1)).then(as_collection)
 

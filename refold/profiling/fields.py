@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from avpath import types
+from avpath.arrow.columns import spans
 from avpath.arrow.wording import dotted
 from refold.profiling.values import Bin, Shown, TopValue, ValueStatistics
 
@@ -92,8 +93,8 @@ class _FieldProfiler:
             return list(present.flatten())
         if not self._children:
             return []
-        members = present.values.field(1) if types.is_map(self._field) else present.values
-        return [members[present.offsets[0].as_py() : present.offsets[-1].as_py()]]
+        members = spans(present)[1]
+        return [members.field(1) if types.is_map(self._field) else members]
 
     def _measured(self, present: pa.Array) -> pa.Array:
         if self._children:

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from avpath.arrow.numbers import as_stored
+
 MOST_VALUES = 10_000
 _MOST_BYTES = 4 << 20
 _SMALLEST_HASHES = 8192  # the estimate's standard error is one over its root: 1.1%
@@ -69,14 +71,9 @@ class Sample:
 
 def as_numbers(values: pa.Array) -> NDArray[Any]:
     """Dates and times as the integers that store them, and decimals as the nearest floats."""
-    if pa.types.is_temporal(values.type):
-        values = values.view(stored_type(values.type))
+    values = as_stored(values)
     numbers: NDArray[Any] = values.cast("int64" if pa.types.is_integer(values.type) else "double").to_numpy()
     return numbers
-
-
-def stored_type(temporal: pa.DataType) -> pa.DataType:
-    return pa.int64() if temporal.bit_width == 64 else pa.int32()
 
 
 def _hashes(values: pa.Array) -> NDArray[np.uint64]:

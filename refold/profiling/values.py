@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
+from avpath.arrow.numbers import is_number, stored_type
 from avpath.arrow.printing import scalar_text
-from refold.profiling.sketches import Sample, Tally, as_numbers, stored_type
+from refold.profiling.sketches import Sample, Tally, as_numbers
 
 _TOP_VALUES = 10
 _BINS = 20
@@ -34,11 +35,10 @@ class ValueStatistics:
 
     def __init__(self, field: pa.Field) -> None:
         kind = field.type
-        is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
         self._field = field
         self._count = 0
         self._tally = Tally(kind)
-        self._sample = Sample(kind) if is_number or pa.types.is_temporal(kind) else None
+        self._sample = Sample(kind) if is_number(kind) or pa.types.is_temporal(kind) else None
         self._range = pa.nulls(0, kind)
 
     def add(self, values: pa.Array) -> None:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from avpath import types
+from avpath.arrow.columns import list_of, offsets_of
 from avpath.arrow.keys import equality_key
 from refold.base.limits import MAX_RECORD_BYTES
 from refold.errors import RunError
@@ -185,9 +186,7 @@ class Max(Min):
 class List(Accumulator):
     @staticmethod
     def result_field(field: pa.Field) -> pa.Field:
-        return pa.field(
-            "", pa.list_(types.with_details(field, {}, types.FIELD_DETAILS).with_name("item")), False
-        )
+        return pa.field("", pa.list_(types.unplaced(field).with_name("item")), False)
 
     def start(self) -> None:
         self.values = [pa.nulls(0, self.field.type)]
@@ -210,11 +209,9 @@ class List(Accumulator):
 
     def result(self, count: int) -> pa.Array:
         groups = np.concatenate(self.groups)
-        offsets = np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=count))])
+        offsets = offsets_of(np.bincount(groups, minlength=count))
         elements = pa.concat_arrays(self.values).take(order_of(groups, count))
-        return pa.ListArray.from_arrays(
-            pa.array(offsets, pa.int32()), elements, self.result_field(self.field).type
-        )
+        return list_of(self.result_field(self.field).type, offsets, elements)
 
     @property
     def nbytes(self) -> int:

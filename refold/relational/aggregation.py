@@ -57,7 +57,7 @@ class Measure(Struct, frozen=True):
 
     @property
     def field(self) -> pa.Field:
-        return types.with_details(self.function.result_field(self.value_field), {}, types.FIELD_DETAILS)
+        return types.unplaced(self.function.result_field(self.value_field))
 
     def opened(self, values: pa.Array, groups: Numbers) -> tuple[pa.Array, Numbers]:
         for _ in range(self.depth):
@@ -90,6 +90,10 @@ def bind_measure(text: str, schema: pa.Schema, binding: Binding, *at: str) -> Me
     return Measure(text, function, source, depth, field)
 
 
+def bind_measures(fields: Mapping[str, str], schema: pa.Schema, binding: Binding) -> list[Measure]:
+    return binding.each(fields, lambda name: bind_measure(fields[name], schema, binding, "fields", name))
+
+
 def aggregation(
     by: Mapping[str, Computed],
     measures: Sequence[Measure],
@@ -98,7 +102,7 @@ def aggregation(
 ) -> WholeStep:
     """`names` are the results'. With `slot`, a measure has several, and each row counts for one of them."""
     slots = len(names) // len(measures) if measures else 1
-    key_fields = [types.with_details(column.field, {}, types.FIELD_DETAILS) for column in by.values()]
+    key_fields = [types.unplaced(column.field) for column in by.values()]
     fields = [*key_fields, *(measure.field for measure in measures for _ in range(slots))]
     schema = pa.schema([field.with_name(name) for name, field in zip([*by, *names], fields, strict=True)])
     columns = {

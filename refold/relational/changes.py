@@ -11,13 +11,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from avpath.arrow.columns import record_batch
+from avpath.arrow.columns import blaming, record_batch
 from avpath.arrow.needs import prune
 from avpath.errors import BadValuesError
 from refold.errors import PipelineError, RunError
 from refold.plugins.processor import Records, Spool, Workspace
 from refold.plugins.sink import DELETED, Changes, Destination, Table, TableOutput, Verdict
-from refold.relational.batches import Flags, Numbers, budget, chunks, column_of, flags, glued, kept, weight
+from refold.relational.batches import (
+    Flags,
+    Numbers,
+    budget,
+    chunks,
+    column_of,
+    flags,
+    glued,
+    kept,
+    origins_of,
+    weight,
+)
 from refold.relational.groups import Groups
 from refold.relational.merging import ORDER, MergeRule, Ranking
 from refold.relational.ordering import stable_order
@@ -42,10 +53,8 @@ class Merge:
             return []
         prepared = self.rule.prepare(batch)
         rows = np.flatnonzero(~flags(prepared[DELETED]))
-        try:
+        with blaming(rows):
             check(batch if len(rows) == len(batch) else batch.take(rows))
-        except BadValuesError as error:
-            raise BadValuesError(rows[list(error.rows)].tolist(), error.reasons) from error
         return [prepared]
 
 
@@ -109,7 +118,7 @@ class Winners(Changes):
         if shown.rows and self.rows:
             for spool, groups, best in self._contests(self._ranked_with(shown)):
                 for chunk in chunks(spool, budget(self._room)):
-                    rows = np.concatenate([records.origins for records in chunk])
+                    rows = origins_of(chunk)
                     winner = best[groups.find(column_of(chunk, KEY))]
                     goes[rows] = np.where(rows < shown.rows, winner >= shown.rows, winner != rows)
         return _Verdict(shown, goes[: shown.rows], self, goes[shown.rows :], self._own_schema)

@@ -159,12 +159,10 @@ def _type_names(kind: Any) -> Iterator[str]:
 
 def _with_unions(field: pa.Field) -> pa.Field:
     """A union passes through the database as a plain record. No other field is a 16-bit `$tag`."""
-    kind = field.type
-    if pa.types.is_struct(kind):
-        children = [_with_unions(child) for child in kind]
-        if len(children) > 2 and (children[0].name, children[0].type) == (types.UNION_TAG, pa.int16()):
-            return types.union_field(field.name, children[1:])
-        return field.with_type(pa.struct(children))
-    if types.is_array(field) or (types.is_map(field) and pa.types.is_string(kind.key_type)):
-        return types.with_member(field, _with_unions(types.member(field)))
+    if types.is_map(field) and not pa.types.is_string(field.type.key_type):
+        return field
+    field = types.with_children(field, _with_unions)
+    children = list(field.type) if pa.types.is_struct(field.type) else []
+    if len(children) > 2 and (children[0].name, children[0].type) == (types.UNION_TAG, pa.int16()):
+        return types.union_field(field.name, children[1:])
     return field

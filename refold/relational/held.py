@@ -4,44 +4,34 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
-from msgspec import Struct
 
 import avpath
 from avpath import types
 from avpath.arrow.columns import blaming
 from avpath.arrow.holdings import holding_of
 from avpath.arrow.keys import kind_of, ordered_key
-from avpath.arrow.needs import Needs
+from avpath.arrow.shapes import alternatives
 from avpath.evaluation.operands import go_by_value
 from avpath.functions import readings
-from avpath.functions.readings import Convert, DoubtError, Reading
+from avpath.functions.readings import DoubtError, Reading
 from refold.errors import mistake
-from refold.relational.preparing import Computed, Derived, check_ordered, key_column
-
-
-class _Read(Struct, frozen=True):
-    source: Computed
-    text: str
-    field: pa.Field
-    convert: Convert
-    can_fail: bool = True
-
-    @property
-    def needs(self) -> Needs:
-        return self.source.needs
-
-    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
-        values = self.source.evaluate(batch)
-        with blaming(None, f"{self.text}: "):
-            return self.convert(values)
+from refold.relational.preparing import Column, Computed, Derived, check_ordered, key_column
 
 
 def _label(source: Computed) -> str:
-    return source.text if isinstance(source, avpath.Expression | _Read) else "a key"
+    return getattr(source, "text", "a key")
 
 
 def _through(reading: Reading | None, source: Computed) -> Computed:
-    return source if reading is None else _Read(source, _label(source), reading.field, reading.convert)
+    if reading is None:
+        return source
+
+    def evaluate(batch: pa.RecordBatch) -> pa.Array:
+        values = source.evaluate(batch)
+        with blaming(None, f"{_label(source)}: "):
+            return reading.convert(values)
+
+    return Column(reading.field, evaluate, source.needs, True, _label(source))
 
 
 @contextmanager
@@ -59,10 +49,7 @@ def read_as(
     """`use` is one of `avpath.functions.readings`. `problem` says why a union that remains is a mistake."""
     with _asking(source.text, *at):
         column = _through(use(source.field), source)
-        field = column.field
-        while types.is_array(field):
-            field = types.member(field)
-        if types.is_union(field):
+        if types.is_union(field := types.element(column.field)):
             readings.ask(readings.union_question(field, problem))
         return column
 
@@ -114,4 +101,4 @@ def matched(
 
 
 def _kinds(field: pa.Field) -> set[str]:
-    return set(map(kind_of, types.branches(field) if types.is_union(field) else [field])) - {"null"}
+    return set(map(kind_of, alternatives(field))) - {"null"}

@@ -10,7 +10,7 @@ import pyarrow as pa
 import avpath
 from avpath import types
 from avpath.arrow import holdings
-from avpath.arrow.columns import record_batch
+from avpath.arrow.columns import record_batch, refuse
 from avpath.arrow.needs import prune
 from avpath.arrow.wording import dotted
 from avpath.errors import BadValuesError
@@ -72,12 +72,9 @@ class MergeRule:
             raise BadValuesError(rows, [f"the key {text} is null" for text in texts])
         deleted = self._delete.test(batch) if self._delete else pa.repeat(False, len(batch))
         # It would lose to any stored record, so that the key would stay without a word.
-        if self.keys.order and (
-            rows := np.flatnonzero(flags(deleted) & flags(ranked[ORDER].is_null())).tolist()
-        ):
-            raise BadValuesError(
-                rows, [f"a delete needs an order, and {self.keys.order} is null"] * len(rows)
-            )
+        if self.keys.order:
+            lacks_order = flags(deleted) & flags(ranked[ORDER].is_null())
+            refuse(lacks_order, f"a delete needs an order, and {self.keys.order} is null")
         return ranked.append_column(DELETED, deleted).append_column(RECORD, batch.to_struct_array())
 
     def ranking_among(self, schema: pa.Schema, batches: Batches) -> Ranking:

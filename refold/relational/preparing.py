@@ -26,7 +26,8 @@ class Computed(Protocol):
     def needs(self) -> Needs: ...
     @property
     def can_fail(self) -> bool: ...
-    def evaluate(self, batch: pa.RecordBatch, /) -> pa.Array: ...
+    @property
+    def evaluate(self) -> Callable[[pa.RecordBatch], pa.Array]: ...
 
 
 class Derived(Struct, frozen=True):
@@ -52,19 +53,19 @@ class Derived(Struct, frozen=True):
         return self.compute(*(source.evaluate(batch) for source in self.sources))
 
 
-class WholeRecord(Struct, frozen=True):
-    """The record, of which only what later steps need is read."""
+class Column(Struct, frozen=True):
+    """A `Computed` that is given part by part."""
 
     field: pa.Field
+    evaluate: Callable[[pa.RecordBatch], pa.Array]
     needs: Needs = NOTHING
     can_fail: bool = False
-
-    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
-        return batch.to_struct_array()
+    text: str = "a key"  # how messages name it
 
 
 def whole_record(schema: pa.Schema) -> Computed:
-    return WholeRecord(types.root_field(schema))
+    """The record, of which only what later steps need is read."""
+    return Column(types.root_field(schema), pa.RecordBatch.to_struct_array)
 
 
 def unwrapped(records: Records, schema: pa.Schema) -> Records:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 import avpath
 from avpath import types
+from avpath.arrow.numbers import is_number
 from avpath.functions.synonyms import ALIASES, suggestion
 from refold.errors import Mistake, PipelineError, mistake
 from refold.plugins.binding import Binding, ExpressionText
@@ -94,13 +95,9 @@ def check_new_names(names: Iterable[str], taken: Collection[str], *at: str, hint
 
 
 def check_numbers(field: pa.Field, function: str, *at: str) -> None:
-    kind = field.type
-    if not any(test(kind) for test in _NUMBER_TESTS):
+    if not is_number(field.type) and not pa.types.is_null(field.type):
         hint = "convert the values first, with long(...), decimal(...) or double(...)"
         raise mistake(f"{function} needs numbers, not {types.describe(field)}", *at, hint=hint)
-
-
-_NUMBER_TESTS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
 
 
 class Call(Struct, frozen=True):

@@ -144,8 +144,6 @@ def _fitted(given: Any, rows: int, schema: pa.Schema) -> pa.RecordBatch:
 
 def _unchecked(field: pa.Field) -> pa.Field:
     """`field` without the promises that Arrow does not enforce, so that conforming checks the values."""
-    if types.is_record(field):
-        field = field.with_type(pa.struct(map(_unchecked, field.type)))
-    elif types.is_array(field) or types.is_map(field):
-        field = types.with_member(field, _unchecked(types.member(field)))
+    if not types.is_union(field):
+        field = types.with_children(field, _unchecked)
     return (field.remove_metadata() if types.is_enum(field) else field).with_nullable(True)

@@ -75,7 +75,7 @@ def _bind_shift(call: Call, schema: pa.Schema, binding: Binding) -> WindowFuncti
         offset = given.evaluate(pa.record_batch({"": [0]}))[0].as_py() if is_constant else -1
         if offset not in range(MAX_OFFSET + 1):
             raise mistake(f"the offset of {call.name} must be a whole number up to {MAX_OFFSET:,}", *call.at)
-    field = types.with_details(source.field, {}, types.FIELD_DETAILS).with_nullable(True)
+    field = types.unplaced(source.field).with_nullable(True)
     return WindowFunction(field, source, lambda: _shift(offset if call.name == "lead" else -offset), offset)
 
 

@@ -126,7 +126,7 @@ class FlatTables:
 
     def _flattened(self, field: pa.Field, name: str, path: str, suffix: str) -> _Flat:
         """`name` is empty for a table's own element."""
-        if types.is_union(field) and any(pa.types.is_nested(each.type) for each in types.branches(field)):
+        if types.is_union(field) and not shapes.is_scalar(field):
             views = _shapes_of(field)
             records = [view for view in views if types.is_record(view.field)]
             names = [
