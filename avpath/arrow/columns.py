@@ -159,7 +159,7 @@ def is_ascii(text: pa.Array) -> bool:
     return all_ascii(text_bytes(text)[0])
 
 
-def offsets_of(counts: Indexes) -> Indexes:
+def offsets_of(counts: Indexes | Mask) -> Indexes:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
