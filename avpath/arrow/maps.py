@@ -1,6 +1,5 @@
 """Maps that stand for objects, in which a null value is as good as no key."""
 
-import numpy as np
 import pyarrow as pa
 
 from avpath.arrow import columns

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from avpath.arrow.keys import stored_words
 from avpath import types
 from avpath.arrow.columns import offsets_of, only_where, take
+from avpath.arrow.keys import stored_words
 from avpath.arrow.numbers import MAX_DECIMAL_DIGITS, decimal_type, to_double
 from avpath.functions.binding import NUMBER, SINGLE, call
 from avpath.functions.buffers import Numbers, from_numbers, numbers
@@ -84,7 +84,10 @@ def _sum_decimals(members: Members, result: pa.DataType) -> pa.Array:
     if members.values.type.precision + _LENGTH_DIGITS <= result.precision:
         wide = result
     words = stored_words(members.values.cast(wide).fill_null(0), np.uint32)
-    sums, carry = np.empty((len(members.valid), words.shape[1]), np.uint32), np.zeros(len(members.valid), np.int64)
+    sums, carry = (
+        np.empty((len(members.valid), words.shape[1]), np.uint32),
+        np.zeros(len(members.valid), np.int64),
+    )
     for word in range(words.shape[1]):
         carry = (carry >> 32) + _fold(np.add, words[:, word].astype(np.int64), members)
         sums[:, word] = carry
