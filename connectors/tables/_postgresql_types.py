@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from avpath import types
 from avpath.arrow import numbers
-from avpath.arrow.columns import blaming, owners, refuse, to_mask
+from avpath.arrow.columns import blaming, map_members, owners, refuse, struct_like, to_mask
 from avpath.arrow.printing import scalar_text
 from refold.schemas.nesting import members
 
@@ -44,7 +45,22 @@ def described(result: pa.Field) -> SqlColumn:
     name, field = _name(result), _field(result, _modifier(result))
     is_json = name in _JSON or holds_json(result)
     is_loose = is_json or pa.types.is_null(field.type)
-    return SqlColumn(field, name, _BASES.get(name, name), is_json, is_loose)
+    is_padded = is_json and any(_name(part) == "bpchar" for _, part in types.walk(result))
+    tidy = partial(_unpadded, result) if is_padded else None
+    return SqlColumn(field, name, _BASES.get(name, name), is_json, is_loose, tidy=tidy)
+
+
+def _unpadded(result: pa.Field, values: pa.Array) -> pa.Array:
+    """The spaces that fill a CHAR(n) do not count. A cast to text drops them, but JSON has them."""
+    kind = values.type
+    if pa.types.is_list(kind):  # of any number of dimensions
+        return map_members(values, kind, lambda inner, _: _unpadded(result, inner))
+    result = types.member(result) if types.is_array(result) else result
+    if pa.types.is_struct(kind) and types.is_record(result):
+        parts = {part.name: part for part in result.type}
+        pairs = zip(kind, values.flatten(), strict=True)
+        return struct_like(kind, [_unpadded(parts.get(own.name, own), each) for own, each in pairs], values)
+    return pc.utf8_rtrim(values, " ") if _name(result) == "bpchar" and kind == pa.string() else values
 
 
 def _name(result: pa.Field) -> str:
@@ -141,6 +157,8 @@ def encode(values: pa.Array, field: pa.Field, column: SqlColumn) -> pa.Array:
             values,
         )
     values = values.cast(_BINARY[column.base])
+    if length := re.fullmatch(r"character varying\((\d+)\)", column.sql_type):  # it would cut off spaces
+        refuse(to_mask(pc.greater(pc.utf8_length(values), int(length[1]))), "{} is too long", values)
     if pa.types.is_temporal(values.type) and "(" in column.sql_type:
         counts, step = values.view(pa.int64()), 10 ** (6 - int(column.sql_type.partition("(")[2][0]))
         refuse(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
@@ -54,6 +54,7 @@ class SqlColumn(Struct, frozen=True):
     is_required: bool = False
     has_default: bool = False
     is_generated: bool = False
+    tidy: Callable[[pa.Array], pa.Array] | None = None  # for the values that its JSON gives
 
     @property
     def name(self) -> str:

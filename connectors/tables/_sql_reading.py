@@ -166,7 +166,8 @@ class _Decoder:
         decoded = self._json[fast](lines)
         if decoded.unreadable:
             raise ValueError(decoded.unreadable[0].reason)
-        return decoded.batch.column(0)
+        tidy = self._reading.column.tidy
+        return tidy(decoded.batch[0]) if tidy else decoded.batch[0]
 
     def _converted(self, values: pa.Array) -> pa.Array:
         field, kind = self._reading.field, self._reading.field.type

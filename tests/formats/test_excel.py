@@ -91,6 +91,11 @@ def test_an_error_cell_is_a_bad_record_where_it_is_needed(tmp_path):
     assert json_lines(tmp_path / "out.jsonl") == [{"id": 1}, {"id": 2}]
 
 
+def test_a_number_can_stand_for_null(tmp_path):
+    save(tmp_path, sheet=[["id", "depth"], [1, -999], [2, 0.5]])
+    assert read(tmp_path, "nulls: ['-999']")["depth"].to_pylist() == [None, 0.5]
+
+
 def test_declared_types_apply_to_the_cells(tmp_path):
     save(tmp_path, sheet=[["zip", "price"], [1234, 1.5]])
     expected = [{"zip": "1234", "price": Decimal("1.50")}]

@@ -58,7 +58,7 @@ def _cells(file: File, name: str | None, nulls: Sequence[str]) -> list[list[Any]
 
     def own(cell: Any) -> Any:
         cell = Error(cell.value) if isinstance(cell, CellError) else cell
-        return None if nulls and cell in nulls else cell
+        return None if nulls and text_of(cell) in nulls else cell
 
     try:
         with file.open() as stream, CalamineWorkbook.from_filelike(stream) as book:

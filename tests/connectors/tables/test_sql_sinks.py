@@ -186,6 +186,7 @@ def test_a_postgresql_table_of_another_tool_keeps_its_types(postgres):
         ({"small": 40000}, "no smallint"),
         ({"price": 1.234}, "does not hold all"),
         ({"code": "abcd"}, "too long"),
+        ({"code": "ab  "}, "too long"),
         ({"short": "abc"}, "too long"),
     ]:
         with pytest.raises(RunError, match=words):

@@ -80,6 +80,15 @@ def test_without_the_extra_it_says_what_to_install(sqlite):
     assert b"pip install 'refold[tables]'" in result.stderr
 
 
+def test_the_spaces_that_fill_a_char_column_do_not_count(postgres):
+    postgres.run("""CREATE DOMAIN code AS char(4); CREATE TYPE pair AS (code char(4), note text);
+        CREATE TABLE t (code char(4), named code, codes char(4)[], grid char(4)[], pairs pair[], note text);
+        INSERT INTO t VALUES (' AB', 'AB', '{AB,NULL}', '{{AB}}', ARRAY[('AB', 'x ')::pair, NULL], 'x ')""")
+    pairs = [{"code": "AB", "note": "x "}, None]
+    expected = {"code": " AB", "named": "AB", "codes": ["AB", None], "grid": [["AB"]], "pairs": pairs}
+    assert postgres.read() == postgres.ask("SELECT * FROM t") == [expected | {"note": "x "}]
+
+
 def test_only_the_needed_columns_are_selected(postgres):
     postgres.run("CREATE VIEW t AS SELECT n AS id, 1 / (n - n) AS broken FROM generate_series(1, 2) n")
     table = postgres.pipeline(postgres.table(), steps=[{"field_selector": {"id": ".id"}}]).to_arrow()
