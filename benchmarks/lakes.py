@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from measuring import Measurement, measure, print_header, print_row
 
-ROWS, CHANGES, STEP = 10_000_000, 100_000, 100_000
+ROWS, CHANGES, STEP, PARTITIONS = 10_000_000, 100_000, 100_000, 500
 REFOLD = Path(sys.executable).with_name("refold")
 PLACES = {"Delta": {"path": "table", "format": "delta"}, "Iceberg": {"path": "iceberg://table", "table": "t"}}
 MERGE = {"mode": "merge", "key": ".id", "order": ".seq", "delete": '.op === "delete"'}
@@ -45,6 +45,10 @@ def customers(ids: np.ndarray, seq: int) -> pa.Table:
     return pa.table({"id": ids, "seq": ids + seq, "op": operations, "name": text, "address": address})
 
 
+def cell(result: Measurement) -> str:
+    return result.error or f"{result.seconds:.1f} s, {result.peak_megabytes:.0f} MB"
+
+
 def run(folder: Path, scale: float) -> None:
     rows, changes = int(ROWS * scale), int(CHANGES * scale)
     with pq.ParquetWriter(folder / "rows.parquet", customers(np.arange(1), 0).schema) as writer:
@@ -53,8 +57,8 @@ def run(folder: Path, scale: float) -> None:
     ids = np.random.default_rng(0).choice(rows + changes, changes, replace=False)
     pq.write_table(customers(ids, 1), folder / "changes.parquet")
 
-    def refold(source: object, target: object) -> Measurement:
-        (folder / "lake.yaml").write_text(json.dumps({"from": source, "to": target}))
+    def refold(source: object, target: object, *steps: object) -> Measurement:
+        (folder / "lake.yaml").write_text(json.dumps({"from": source, "steps": steps, "to": target}))
         return measure([REFOLD, "run", folder / "lake.yaml"])
 
     print_header(f"{rows:,} rows", "Load", "Read", f"Merge {changes:,}", "Direct merge", "Ratio")
@@ -66,5 +70,11 @@ def run(folder: Path, scale: float) -> None:
         (folder / "loaded").rename(folder / "table")
         results.append(measure([sys.executable, "-c", DIRECT[name], folder]))
         shutil.rmtree(folder / "table")
-        cells = (each.error or f"{each.seconds:.1f} s, {each.peak_megabytes:.0f} MB" for each in results)
-        print_row(name, *cells, f"{results[2].seconds / results[3].seconds:.2f}")
+        print_row(name, *map(cell, results), f"{results[2].seconds / results[3].seconds:.2f}")
+
+    print_header(f"In {PARTITIONS} partitions", "Load", "Merge into half of them")
+    part, half = {"add": {"part": f".id % {PARTITIONS}"}}, {"filter": f".part < {PARTITIONS // 2}"}
+    for name, place in PLACES.items():
+        loaded = refold("rows.parquet", place | {"partition_by": "part"}, part)
+        print_row(name, cell(loaded), cell(refold("changes.parquet", place | MERGE, part, half)))
+        shutil.rmtree(folder / "table")
