@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from avpath import types
 from avpath.arrow import numbers
-from avpath.arrow.columns import blaming, map_members, owners, refuse, struct_like, to_mask
+from avpath.arrow.columns import Mask, blaming, map_members, owners, refuse, struct_like, to_mask
 from avpath.arrow.printing import scalar_text
 from refold.schemas.nesting import members
 
@@ -160,13 +160,13 @@ def encode(values: pa.Array, field: pa.Field, column: SqlColumn) -> pa.Array:
     if length := re.fullmatch(r"character varying\((\d+)\)", column.sql_type):  # it would cut off spaces
         refuse(to_mask(pc.greater(pc.utf8_length(values), int(length[1]))), "{} is too long", values)
     if pa.types.is_temporal(values.type) and "(" in column.sql_type:
-        counts, step = values.view(pa.int64()), 10 ** (6 - int(column.sql_type.partition("(")[2][0]))
-        refuse(
-            to_mask(pc.not_equal(pc.multiply(pc.divide(counts, step), step), counts)),
-            "{} would be rounded",
-            values,
-        )
+        step = 10 ** (6 - int(column.sql_type.partition("(")[2][0]))
+        refuse(_is_finer(values, step), "{} would be rounded", values)
     return values
+
+
+def _is_finer(moments: pa.Array, step: int) -> Mask:
+    return np.asarray(moments.view(pa.int64()).fill_null(0).to_numpy() % step != 0)
 
 
 def _is_bounded_decimal(column: SqlColumn) -> bool:
@@ -175,11 +175,8 @@ def _is_bounded_decimal(column: SqlColumn) -> bool:
 
 def refuse_unfit(values: pa.Array, field: pa.Field) -> None:
     if getattr(field.type, "unit", None) == "ns":
-        counts = values.view(pa.int64())
-        finer = to_mask(pc.not_equal(pc.multiply(pc.divide(counts, 1000), 1000), counts))
-        refuse(
-            finer, "PostgreSQL holds no nanoseconds, as in {}; cast it to string", scalar_text(values, field)
-        )
+        reason = "PostgreSQL holds no nanoseconds, as in {}; cast it to string"
+        refuse(_is_finer(values, 1000), reason, scalar_text(values, field))
     else:
         _refuse_nul(values)
 

@@ -240,10 +240,6 @@ class Database(ABC):
         """Whether SQL compares what the column holds by value."""
 
     @abstractmethod
-    def deleting(self, session: Session, name: Name, staged: Name, condition: str) -> str:
-        """SQL that deletes each row, as `stored`, for which the condition holds with one that is `staged`."""
-
-    @abstractmethod
     def unique_keys(self, session: Session, name: Name) -> list[set[str]]: ...
 
     @abstractmethod

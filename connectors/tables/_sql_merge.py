@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from avpath.arrow.columns import only_where, record_batch, to_mask
 from refold.plugins.sink import DELETED
 
-from ._sql import Name, Relation, Session, by_name, holds_json, listed, quoted
+from ._sql import Name, Relation, Session, SqlColumn, by_name, holds_json, listed, quoted
 from ._sql_load import Load
 from ._sql_reading import read, survey
 from ._waiting import WaitingOutput
@@ -22,7 +22,8 @@ class MergeLoad(Load):
         self._keys: Sequence[str] = ()  # the columns by which SQL finds a key's rows
         self._winners: Name | None = None  # where SQL does all of it
         self._added: Name | None = None  # where SQL matches the new rows with those that they replace
-        self._removal: str | None = None
+        self._ids: Sequence[SqlColumn] = ()
+        self._gone: str | None = None  # selects the ids of the rows to delete
 
     def primary_key(self) -> Sequence[str]:
         return self._changes.key_columns if self._compares(self._changes.key_columns) else ()
@@ -33,7 +34,7 @@ class MergeLoad(Load):
         if not self.existed:
             self.records = changes.against([]).added()
             return
-        self._keys = self.primary_key()
+        self._keys, self._ids = self.primary_key(), self.database.row_ids(self.session, self.name)
         if not self._keys:
             self.spare_followers(family, "merge by plain columns, so that rows are updated in place")
         order = [changes.order_column] if changes.order_column else []
@@ -44,8 +45,8 @@ class MergeLoad(Load):
             self._plan_by_verdict()
 
     def remove(self) -> None:
-        if self._removal:
-            self.session.run(self._removal)
+        if self._gone:
+            self.session.run(f"DELETE FROM {self.name} WHERE {self._is_gone()}")
 
     def add(self) -> None:
         if self._winners:
@@ -74,11 +75,11 @@ class MergeLoad(Load):
             [*self.columns, flag], (_blanked(batch, needed) for batch in self._changes)
         )
         doomed = f"staged.{quoted(DELETED)} AND {self._matching()} AND {self._wins('staged')}"
-        self._removal = self.database.deleting(self.session, self.name, self._winners, doomed)
+        pairs = f"{self._winners} AS staged CROSS JOIN {self.name} AS stored"  # SQLite keeps that order
+        self._gone = f"SELECT {listed(by_name(self._ids), 'stored')} FROM {pairs} WHERE {doomed}"
 
     def _plan_by_verdict(self) -> None:
-        database, session, changes = self.database, self.session, self._changes
-        ids = database.row_ids(session, self.name)
+        session, changes, ids = self.session, self._changes, self._ids
         labels = [replace(each, field=each.field.with_name(f"_refold_row{n}")) for n, each in enumerate(ids)]
         shown = [
             replace(each, is_loose=True, is_json=each.is_json or holds_json(each.field))
@@ -96,10 +97,7 @@ class MergeLoad(Load):
         readings = survey(session, rows, [*labels, *shown])
         verdict = changes.against(read(session, rows, readings))
         labels = [replace(each.column, field=each.field) for each in readings[: len(ids)]]
-        id_names, gone = (
-            [each.name for each in ids],
-            f"SELECT * FROM {self.staged(labels, verdict.replaced())}",
-        )
+        self._gone = f"SELECT * FROM {self.staged(labels, verdict.replaced())}"
         self.records = verdict.added()
         if self._keys:
             self._added = self.staged(self.columns, self.records, self._keys)
@@ -107,14 +105,16 @@ class MergeLoad(Load):
             twins = f"count(*) OVER (PARTITION BY {listed(self._keys)}) AS _refold_twins"
             replaced = (
                 f"SELECT {', '.join(picks)}, {listed(self._keys)}, {twins} FROM {self.name} "
-                f"WHERE ({listed(id_names)}) IN ({gone})"
+                f"WHERE {self._is_gone()}"
             )
-            gone = (
+            self._gone = (
                 f"SELECT {listed((each.name for each in labels), 'stored')} FROM ({replaced}) AS stored "
                 f"LEFT JOIN {self._added} AS staged ON {self._matching('staged', 'stored')} "
                 f"WHERE _refold_twins > 1 OR staged.{quoted(self._keys[0])} IS NULL"
             )
-        self._removal = f"DELETE FROM {self.name} WHERE ({listed(id_names)}) IN ({gone})"
+
+    def _is_gone(self) -> str:
+        return f"({listed(by_name(self._ids))}) IN ({self._gone})"
 
     def _compares(self, names: Sequence[str]) -> bool:
         columns = by_name(self.columns)

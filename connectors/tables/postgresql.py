@@ -246,9 +246,6 @@ class Postgresql(Database):
     def compares(self, column: SqlColumn) -> bool:
         return not column.is_json
 
-    def deleting(self, session: Session, name: Name, staged: Name, condition: str) -> str:
-        return f"DELETE FROM {name} AS stored USING {staged} AS staged WHERE {condition}"
-
     def unique_keys(self, session: Session, name: Name) -> list[set[str]]:
         select = """SELECT array_agg(attname::text) FROM pg_index
             JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0 : indnkeyatts - 1])

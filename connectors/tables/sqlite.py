@@ -254,12 +254,6 @@ class Sqlite(Database):
             WHERE k."table" = $1 COLLATE NOCASE AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT')"""
         return [Name("main", table) for (table,) in session.rows(select, name.table)]
 
-    def deleting(self, session: Session, name: Name, staged: Name, condition: str) -> str:
-        ids = [column.name for column in self.row_ids(session, name)]
-        pairs = f"{staged} AS staged CROSS JOIN {name} AS stored"  # in that order
-        doomed = f"SELECT {listed(ids, 'stored')} FROM {pairs} WHERE {condition}"
-        return f"DELETE FROM {name} WHERE ({listed(ids)}) IN ({doomed})"
-
     def compares(self, column: SqlColumn) -> bool:
         """A decimal or a moment has many spellings."""
         field, kind = column.field, column.field.type
