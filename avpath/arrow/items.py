@@ -95,7 +95,8 @@ class Items(Struct, frozen=True):
 
     view: View
     rows: Indexes | None = None  # ascending; None: one item for each row
-    order: tuple[Indexes | int, ...] = ()  # sort keys that merge these items with a row's other items
+    # Sort keys that merge these items with a row's other items. None stands for 0, 1, 2 and so on.
+    order: tuple[Indexes | int | None, ...] = ()
     counts: Indexes | None = None  # of each row's items, where that is known without counting
 
     def __len__(self) -> int:
@@ -119,13 +120,16 @@ class Items(Struct, frozen=True):
         return Items(
             self.view.take(indexes) if view is None else view,
             indexes if self.rows is None else self.rows[indexes],
-            tuple(key if isinstance(key, int) else key[indexes] for key in self.order),
+            tuple(
+                key if isinstance(key, int) else indexes if key is None else key[indexes]
+                for key in self.order
+            ),
         )
 
     def where(self, mask: Mask | None) -> "Items":
         return self if mask is None or mask.all() else self.take(np.flatnonzero(mask))
 
-    def then_by(self, key: Indexes | int) -> "Items":
+    def then_by(self, key: Indexes | int | None) -> "Items":
         return replace(self, order=(*self.order, key))
 
     def opened(self, span: slice = ALL) -> "Items":
@@ -144,7 +148,7 @@ class Items(Struct, frozen=True):
         else:
             parents, positions = columns.ranges(starts, counts)
             view = View(members, positions)
-        opened = self.take(parents, view).then_by(view.positions())
+        opened = self.take(parents, view).then_by(view.picks)
         return replace(opened, counts=counts) if self.rows is None else opened
 
     def rows_with(self, mask: Mask, row_count: int) -> Mask:
@@ -175,13 +179,18 @@ def _stepped(counts: Indexes, span: slice) -> tuple[Indexes, Indexes]:
     return first if span.step >= 0 else counts - 1 - first, taken.astype(np.int64)
 
 
+def _order_key(items: Items, level: int) -> Indexes:
+    key = (*items.order[level:], 0)[0]
+    return np.arange(len(items)) if key is None else np.broadcast_to(key, len(items))
+
+
 def merge_order(parts: Sequence[Items]) -> tuple[Indexes, Indexes]:
     """The rows of all the items in their merged order, and where each is in the parts laid end to end."""
     rows = np.concatenate([part.owners() for part in parts])
     if len(parts) == 1:
         return rows, np.arange(len(rows))
     keys = [
-        np.concatenate([np.broadcast_to((*part.order[level:], 0)[0], len(part)) for part in parts])
+        np.concatenate([_order_key(part, level) for part in parts])
         for level in range(max(len(part.order) for part in parts))
     ]
     sources = np.lexsort([*reversed(keys), rows])
