@@ -74,11 +74,8 @@ def check_namesakes(targets: Targets, paths: Iterable[str], is_drop: bool) -> No
     named = {step.name for step in steps if isinstance(step, tree.Name | tree.Descent)}
     last = _steps(targets.node)[-1]
     for step, name, record in targets.scope.usage.searched:
-        if isinstance(step, tree.Descent) and step is last:
-            _check_flat_keys(step, record, rf"\.{re.escape(name)}$", named, targets)
-        elif isinstance(step, tree.Name) and isinstance(last, tree.Name | tree.Descent) and step is not last:
-            ending = re.escape(last.name) if last.name else ".+"
-            _check_flat_keys(step, record, rf"^{re.escape(name)}(\[\d*\])?\.(.*\.)?{ending}$", named, targets)
+        if pattern := _flat_spelling(step, name, last, targets):
+            _check_flat_keys(step, record, pattern, named, targets)
         names = record.field.type.names if types.is_record(record.field) else []
         is_last = step is last or (*(record.place or ()), name) in targets.by_place
         for index, other in enumerate(names):
@@ -94,6 +91,19 @@ def check_namesakes(targets: Targets, paths: Iterable[str], is_drop: bool) -> No
                 raise targets.scope.error(step, message, hint)
             targets.scope.need(namesake)
             targets.refuse(strands.child(_lacking(record, name), index), f"{message}; {hint}")
+
+
+def _flat_spelling(step: tree.Node, name: str, last: tree.Node, targets: Targets) -> str | None:
+    """A regex for the keys that spell out, with dots, the path from `step` on or a field below its end."""
+    has_insides = not all(shapes.is_scalar(strand.field) for strand in targets.strands)
+    start = r"(^|\.)" if isinstance(step, tree.Descent) else "^"
+    further = r"(\[\d*\])?\."
+    ending = f"($|{further}.)" if has_insides else "$"
+    if step is last:
+        flat = [rf"\.{re.escape(name)}$"] if isinstance(step, tree.Descent) else []
+        return "|".join([*flat, f"{start}{re.escape(name)}{further}."] if has_insides else flat) or None
+    final = re.escape(getattr(last, "name", None) or "") or ".+"
+    return rf"{start}{re.escape(name)}{further}(.*\.)?{final}{ending}"
 
 
 def _check_flat_keys(

@@ -169,7 +169,8 @@ def _call_on_any_shape(
         if function.elementwise or not given:
             raise
         column = read(given[0], scope, node)
-        if (plain := unions.as_collections(column.field)) is None:
+        lone = unions.as_items(column.field) if given[0].strands[0].place else None
+        if (plain := lone or unions.as_collections(column.field)) is None:
             raise
     scope.usage.failures += 1
     first = computed(column.then(plain.field, plain.values), str(given[0].strands[0]))

@@ -97,7 +97,9 @@ def _string(value: Argument) -> Conversion:
     return Conversion(pa.string(), [Stage(partial(scalar_text, field=value.field))])
 
 
-@function(Example('number("(1.234,50 €)", ",")', "-1234.5"), Example('number("12.5%")', "12.5"))
+@function(
+    Example('number("(1.234,50 €)", ",")', "-1234.5"), Example('number("12.5%")', "12.5"), names_type=True
+)
 def number(text: Argument, decimal_mark: Argument | None = None) -> Call:
     """A double from a number as people write it, where `decimal_mark` is `"."` (the default) or `","`.
 

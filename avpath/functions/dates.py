@@ -259,6 +259,7 @@ def _epoch_rate(unit: Argument | None) -> int:
 @function(
     Example("from_epoch(1700000000.5)", '"2023-11-14T22:13:20.500000Z"'),
     Example('from_epoch(1700000000000, "milliseconds")', '"2023-11-14T22:13:20Z"'),
+    names_type=True,
 )
 def from_epoch(count: Argument, unit: Argument | None = None) -> Call:
     """The timestamp that many seconds, milliseconds, microseconds or nanoseconds after 1970 began in UTC."""

@@ -94,6 +94,8 @@ def test_changes_keep_the_shape(records, step, expected):
         ([{"email": "a", "user.email": "b"}], "update: {..email: mask(.)}", "flat spelling"),
         ([{"o": {"users[0].email": "b"}}], "drop: ..email?", "flat spelling"),
         ([{"user": {"email": "a"}}, {"user.email": "b"}], "drop: .user.email", "flat spelling"),
+        ([{"user": {"email": "a"}, "user.email": "b"}], "drop: .user", "flat spelling"),
+        ([{"user": {"email": "a"}, "user.email": "b"}], "update: {.user.*: mask(.)}", "flat spelling"),
         ([{"user.0.email": "b"}], "update: {'.user?[*].email': mask(.)}", "flat spelling"),
         ([{"o": LONE * 2}], "update: {'.o[*].c[0].email': sha256(.)}", "count across"),
         ([{"o": LONE * 2}], "drop: '.o[*].c[1:].email'", "count across"),
@@ -258,6 +260,7 @@ def test_flatten_takes_objects_keyed_by_ids(path, tmp_path):
         "add: {'.c[*].n': .age + 1}",
         "drop: '.c[*].email'",
         "explode: {path: .c, position: at}",
+        "field_selector: {n: count(.c), first: first(.c).age}",
         "field_selector: {c: {each: .c, fields: {e: .email}}, n: 'count(.c[*])', rest: '.c[1:].age'}",
     ],
 )
@@ -290,3 +293,7 @@ def test_objects_held_as_maps_are_equal_as_records_are():
     assert len(run_steps(table, "- distinct: .m")) == 1
     both = "- aggregate: {fields: {l: list(.m)}}\n- field_selector: {n: length(distinct(.l))}"
     assert run_steps(table, both) == [{"n": 1}]
+
+
+def test_a_key_that_only_starts_like_a_single_value_is_another_field():
+    assert run_steps([{"price": 1, "price.1": 2}], "- drop: .price") == [{"price.1": 2}]
