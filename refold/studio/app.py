@@ -44,8 +44,14 @@ def create_studio(folder: Path, token: str, profile: str | None = None, hosts: I
     api.include_router(draft_routes(workspace, samples, state.jobs.history))
     api.include_router(run_routes(workspace, state.jobs, state.streams))
     app.include_router(api)
-    app.exception_handler(OSError)(_file_trouble)
     app.add_middleware(_SameOrigin)
+
+    @app.exception_handler(OSError)
+    def file_trouble(_: Request, error: OSError) -> JSONResponse:
+        file = workspace.shown(str(error.filename or "the file"))
+        if isinstance(error, FileExistsError):
+            return JSONResponse({"detail": f"there is already a file {file}"}, 409)
+        return JSONResponse({"detail": f"{file}: {error.strerror or error}"}, 400)
 
     def link_has_token(connection: HTTPConnection) -> bool:
         """A browser can put no header on a link. A cookie would also go to other local ports."""
@@ -70,10 +76,6 @@ def create_studio(folder: Path, token: str, profile: str | None = None, hosts: I
     return app
 
 
-def _file_trouble(_: Request, error: OSError) -> JSONResponse:
-    return JSONResponse({"detail": f"{error.filename or 'the file'}: {error.strerror or error}"}, 400)
-
-
 class _SameOrigin:
     """ASGI middleware: refuses what another site's page asks for, and gives every answer its policy."""
 
@@ -83,16 +85,12 @@ class _SameOrigin:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def answer(message: Message) -> None:
             if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
-                    headers.setdefault(name, value)
+                    MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        if scope["type"] == "lifespan" or _is_own_origin(Headers(scope=scope)):
+        headers = Headers(raw=scope.get("headers", []))
+        if "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host"):
             await self._app(scope, receive, answer)
         else:
             await JSONResponse({"detail": "the request comes from another site"}, 403)(scope, receive, answer)
-
-
-def _is_own_origin(headers: Headers) -> bool:
-    return "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")

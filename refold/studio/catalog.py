@@ -1,8 +1,8 @@
 """The components on offer, each with the JSON Schema that its form is made from."""
 
 import inspect
+from collections.abc import Mapping
 from contextlib import suppress
-from copy import deepcopy
 from functools import cache
 from typing import Any
 
@@ -39,7 +39,6 @@ _COMPUTING = ("update", "add")  # the palette finds these by the name of any fun
 def catalog() -> dict[str, Any]:
     groups = {kind: group for group, kinds in _GROUPS.items() for kind in kinds}
     kinds = [*groups, *(kind for kind in registry.installed("processors") if kind not in groups)]
-    parameter_kinds = {"value": Variable, "date": DateParameter, "pattern": PatternParameter}
     return {
         "steps": [
             _step(kind, model, groups.get(kind, "Plugins")) for kind in kinds if (model := processor(kind))
@@ -47,14 +46,13 @@ def catalog() -> dict[str, Any]:
         "source": form_schema(SourceKeys),
         "destination": form_schema(Target),
         "layout": form_schema(Layout),
-        "streams": {"source": form_schema(StreamSource), "destination": form_schema(StreamTarget)},
+        "streams": form_schemas({"source": StreamSource, "destination": StreamTarget}),
         "api": form_schema(Api),
         "tables": [*registry.names("sources"), *registry.names("sinks")],
-        "reading": {name: form_schema(model) for name, model in input_formats().items()}
-        | _plugins("sources"),
-        "writing": {name: form_schema(model) for name, model in output_formats().items()} | _plugins("sinks"),
+        "reading": form_schemas({**input_formats(), **registry.models("sources")}),
+        "writing": form_schemas({**output_formats(), **registry.models("sinks")}),
         "pipeline": form_schema(PipelineFile),
-        "parameters": {name: form_schema(model) for name, model in parameter_kinds.items()},
+        "parameters": form_schemas({"value": Variable, "date": DateParameter, "pattern": PatternParameter}),
     }
 
 
@@ -66,15 +64,6 @@ def format_for(role: str, given: Any, path: str) -> str | None:
     points = registry.installed(side)
     same = (name for name in registry.names(side) if points[name].value == points[plugin].value)
     return max(same, key=len, default=None)
-
-
-def _plugins(kind: registry.Kind) -> dict[str, Schema]:
-    """Each is offered as a `format`, with its settings beside the endpoint's own `path`."""
-    forms = {name: deepcopy(form_schema(model)) for name, model in registry.models(kind).items()}
-    for form in forms.values():
-        del form["properties"]["path"]
-        form["required"].remove("path")
-    return forms
 
 
 @cache
@@ -96,6 +85,10 @@ def flow_keys(model: type[Processor]) -> dict[str, bool]:
     return {
         key: "items" in own for key, own in settings.items() if own.get("items", own).get("format") == "flow"
     }
+
+
+def form_schemas(models: Mapping[str, type[BaseModel]]) -> dict[str, Schema]:
+    return {name: form_schema(model) for name, model in models.items()}
 
 
 @cache

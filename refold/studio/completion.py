@@ -95,13 +95,10 @@ def _from_root(path: str, context: str) -> str:
 
 def _fields(parent: str, schema: pa.Schema, parameters: Mapping[str, Any]) -> list[Choice]:
     try:
-        fields = (
-            field_tree(avpath.compile_expression(parent, schema, parameters).field)
-            if parent
-            else schema_fields(schema)
-        )
+        holder = parent and avpath.compile_expression(parent, schema, parameters)
     except avpath.PathError:
         return []
+    fields = field_tree([holder.field]) if holder else schema_fields(schema)
     deeper = [below for field in fields for below in flattened(field.children)]
     return [Choice(field.path, "field", field.type) for field in (*fields, *deeper)]
 
@@ -118,6 +115,5 @@ def _best(choices: list[Choice], word: str) -> list[Choice]:
     """Those that start with the word, then those that hold it."""
     wanted = word.lstrip('.$"').lower()
     holding = [choice for choice in choices if wanted in choice.text.lower()]
-    return sorted(holding, key=lambda choice: not choice.text.lstrip('.$"').lower().startswith(wanted))[
-        :_MOST
-    ]
+    holding.sort(key=lambda choice: not choice.text.lstrip('.$"').lower().startswith(wanted))
+    return holding[:_MOST]

@@ -1,6 +1,5 @@
 """A pipeline's text as it stands in the page, saved or not, bound to samples of its sources."""
 
-import datetime as dt
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
-from pydantic import BaseModel
 
 from refold.api import Pipeline
 from refold.errors import Mistake, PipelineError, RefoldError, RunError
@@ -24,22 +22,14 @@ from refold.planning.mending import mended
 from refold.planning.plan import Plan
 from refold.planning.sources import OpenSource
 from refold.planning.targets import with_exit_steps
-from refold.runs.history.recording import RunRequest
 from refold.runs.incremental import incremental_mistakes
 from refold.server.confinement import confine
 from refold.storage.location import File
 from refold.streams.rules import streaming_mistakes
+from refold.studio.choices import Choices
 from refold.studio.outline import Outline
 from refold.studio.samples import Samples, is_remote
 from refold.studio.yaml_rewrite import parsed
-
-
-class Choices(BaseModel):
-    """What the page has chosen for previews and runs."""
-
-    profile: str | None = None
-    parameters: dict[str, str] = {}
-    as_of: dt.date | None = None
 
 
 class Draft:
@@ -60,9 +50,9 @@ class Draft:
             profile, self.profile_mistakes = builtin_profile(), [replace(m, at=()) for m in error.mistakes]
         pipeline = self.pipeline
         self.graph = assemble(pipeline.document, pipeline.name, pipeline.folder, profile, parameters)
-        self.graph.as_of = choices.as_of or self.graph.as_of
+        self._request = replace(choices.to_run(), parameters=parameters)
+        self.graph.as_of = self._request.as_of
         self._sample = partial(samples.of, graph=self.graph, as_of=choices.as_of, is_typing=is_typing)
-        self._request = RunRequest(choices.profile, parameters, self.graph.as_of)
         self._is_typing = is_typing
         self._served = served
         self._files: dict[str, list[File]] = {}
@@ -108,9 +98,8 @@ class Draft:
             return False
         sources = {node.id for node in self.graph.nodes.values() if isinstance(node, SourceNode)}
         places = (place for target in self._targets for place in (target.path, target.declared))
-        return is_remote(self.graph.rejects, *places) or bool(
-            sources - self.plan.sources.keys() - self._wrong_nodes
-        )
+        unopened = sources - self.plan.sources.keys() - self._wrong_nodes
+        return bool(unopened) or is_remote(self.graph.rejects, *places)
 
     def undeclared_schema(self, node_id: str) -> pa.Schema | None:
         """What a source's files would have with no `schema`."""
@@ -133,11 +122,8 @@ class Draft:
     def preview(self, first: str, last: str) -> Preview | None:
         """None if `last`, or a node that it reads, is wrong."""
         part = replace(part_of(self.plan.graph, [last]), mistakes=[])
-        if (
-            not part.nodes
-            or part.nodes.keys() - self.plan.schemas.keys()
-            or self._wrong_nodes & part.nodes.keys()
-        ):
+        sound = self.plan.schemas.keys() - self._wrong_nodes
+        if last not in sound or part.nodes.keys() - sound:
             return None
         sources = {name: source for name, source in self.plan.sources.items() if name in part.nodes}
         return preview_between(Plan(part, sources), first, last)

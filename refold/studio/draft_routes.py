@@ -2,7 +2,7 @@
 
 import gc
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,12 +18,12 @@ from refold.pipeline.profiles import DEFAULT_PROFILE
 from refold.runs.history.parameters import recordable
 from refold.runs.history.store import History
 from refold.studio.catalog import catalog
+from refold.studio.choices import Choices
 from refold.studio.completion import Completion, complete
-from refold.studio.draft import Choices, Draft
-from refold.studio.edits import Edit, applied
-from refold.studio.kept_choices import KeptChoices
+from refold.studio.draft import Draft
+from refold.studio.edits import applied
 from refold.studio.narrowing import Look
-from refold.studio.previews import preview_view, record_view
+from refold.studio.previews import overview, preview_view, whole_record
 from refold.studio.samples import Samples
 from refold.studio.views import mistake_view, node_view, pipeline_view
 from refold.studio.workspace import Workspace
@@ -38,7 +38,7 @@ class DraftRequest(Choices):
 
 
 class ViewRequest(DraftRequest):
-    edit: Edit | None = None
+    edit: dict[str, Any] | None = None  # `do` names a function of `edits`, and the rest are its arguments
     statistics: bool = False
     input_fields: bool = True  # the form that is being typed in has them already
     look: Look = Look()
@@ -47,10 +47,6 @@ class ViewRequest(DraftRequest):
 class RecordRequest(DraftRequest):
     side: Literal["before", "after"]
     row: NonNegativeInt
-
-
-class KeepRequest(DraftRequest, KeptChoices):
-    """`withheld` has those that are still to be entered again."""
 
 
 class CompletionRequest(DraftRequest):
@@ -80,7 +76,10 @@ def draft_routes(workspace: Workspace, samples: Samples, history: History) -> AP
     @router.post("/view")
     def view(request: ViewRequest) -> Response:
         """Applies the edit, if any, and gives all that the page shows."""
-        rewritten, node, former_ids = _edited(request)
+        rewritten, node, former_ids = Rewritten(request.text), request.node, None
+        if request.edit is not None:
+            document = Pipeline.from_document(parsed(request.text, Path(request.file).name), ".").document
+            rewritten, node, former_ids = applied(document, **request.edit)
         text = rewritten.text
         try:
             draft = draft_of(request, text)
@@ -95,14 +94,16 @@ def draft_routes(workspace: Workspace, samples: Samples, history: History) -> AP
                 "isFormBehind": box in map(draft.outline.holder_of, rewritten.followers),
                 "pipeline": pipeline_view(draft),
                 "node": box and node_view(draft, box, request.input_fields),
-                "preview": box and preview_view(draft, box, request.statistics, request.look),
+                "preview": box
+                and preview_view(draft, box, partial(overview, request.statistics, request.look)),
             }
         )
 
     @router.post("/record")
     def record(request: RecordRequest) -> Response:
         draft = draft_of(request, request.text)
-        return _json(record_view(draft, draft.outline.box(request.node or ""), request.side, request.row))
+        box = draft.outline.box(request.node or "")
+        return _json(preview_view(draft, box, partial(whole_record, request.side, request.row)))
 
     @router.post("/complete")
     def completions(request: CompletionRequest) -> Response:
@@ -116,9 +117,9 @@ def draft_routes(workspace: Workspace, samples: Samples, history: History) -> AP
         return _json(complete(request.typed, schema, draft.graph.parameters.values, request.within))
 
     @router.post("/choices")
-    def keep_choices(request: KeepRequest) -> list[str]:
+    def keep_choices(request: DraftRequest) -> list[str]:
         """Gives the names of the parameters that it did not keep."""
-        kept = KeptChoices(**{**request.model_dump(), "parameters": {}})
+        kept = Choices(**{**request.model_dump(), "parameters": {}})
         with suppress(PipelineError):
             kept.parameters = _storable(draft_of(request, request.text), request)
         kept.withheld += sorted(request.parameters.keys() - kept.parameters.keys())
@@ -146,13 +147,6 @@ def _storable(draft: Draft, choices: Choices) -> dict[str, str]:
     """The chosen parameters that are sure to hold no secret."""
     _, withheld = recordable(draft.graph.parameters, choices.parameters, draft.data)
     return {name: text for name, text in choices.parameters.items() if name not in withheld}
-
-
-def _edited(request: ViewRequest) -> tuple[Rewritten, str | None, dict[str, str] | None]:
-    if request.edit is None:
-        return Rewritten(request.text), request.node, None
-    document = Pipeline.from_document(parsed(request.text, Path(request.file).name), ".").document
-    return applied(request.edit, document)
 
 
 def _json(value: Any) -> Response:

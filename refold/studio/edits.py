@@ -1,236 +1,43 @@
 """The changes that the page asks for. Each changes a pipeline's data, and gives the node to select."""
 
 import re
-from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import reduce
 from itertools import count
 from operator import getitem
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, SkipValidation, ValidationError, validate_call
 
 from refold.errors import Keys, mistake
 from refold.pipeline.document import Document
 from refold.pipeline.model import MAIN_FLOW
-from refold.studio.outline import FLOW_KEYS, Box, Outline, as_list, flows_of
+from refold.studio.outline import FLOW_KEYS, HEADER_KEYS, Box, Outline, as_list, flows_of
 from refold.studio.short_forms import shortest_form
 from refold.studio.wire import from_wire
-from refold.studio.yaml_pairing import editable
+from refold.studio.yaml_pairing import editable, rename_key
 from refold.studio.yaml_rewrite import Rewritten, rewrite
 
-Data = dict[str, Any]
-Settings = Annotated[Data, BeforeValidator(from_wire)]
-_KEY_ORDER = ("name", "id", "description", "parameters", "rejects", "max_rejects", "flows", *FLOW_KEYS)
+Data = Annotated[dict[str, Any], SkipValidation]  # which would copy it
+Settings = Annotated[dict[str, Any], BeforeValidator(from_wire)]
+Change = Callable[..., str | None]
+_KEY_ORDER = (*HEADER_KEYS, "flows", *FLOW_KEYS)
+_CHANGES: dict[str, Change] = {}
 
 
-class Change(BaseModel):
-    @abstractmethod
-    def apply(self, data: Data) -> str | None: ...
-
-
-class Configure(Change):
-    """New settings for a node, in their long form."""
-
-    do: Literal["configure"]
-    node: str
-    settings: Settings
-    name: str = ""
-
-    def apply(self, data: Data) -> str:
-        box = Outline(data).box(self.node)
-        _configure(data, box, self.settings)
-        if box.kind and self.name != box.name:
-            _put(box.written, "name", self.name or None, ("name", box.kind))
-        return self.node
-
-
-class Describe(Change):
-    """New values for the keys at the top of the file; None removes one."""
-
-    do: Literal["describe"]
-    settings: Settings
-
-    def apply(self, data: Data) -> None:
-        for key, value in self.settings.items():
-            _put(data, key, value)
-
-
-class AddSource(Change):
-    """Starts a new flow."""
-
-    do: Literal["add_source"]
-    settings: Settings
-
-    def apply(self, data: Data) -> str:
-        source = self.settings["path"] if self.settings.keys() == {"path"} else self.settings
-        if not flows_of(data):
-            _put(data, "from", source)
-            return f"{MAIN_FLOW}.from"
-        flows = _named_flows(data)
-        name = _free_name(source, flows)
-        flows[name] = {"from": source}
-        return f"{name}.from"
-
-
-class Route(Change):
-    """Starts a new flow with the records that a filter leaves out."""
-
-    do: Literal["route"]
-    node: str
-
-    def apply(self, data: Data) -> str:
-        box = Outline(data).box(self.node)
-        flows = _named_flows(data)
-        name = _free_name("others", flows)
-        _configure(data, _box_of(data, box.written), box.settings | {"otherwise": name})
-        flows[name] = {}
-        return f"{name}.from"
-
-
-class AddStep(Change):
-    do: Literal["add_step"]
-    after: str
-    kind: str
-
-    def apply(self, data: Data) -> str:
-        return _insert(data, Outline(data).box(self.after), {self.kind: {}})
-
-
-class AddDestination(Change):
-    do: Literal["add_destination"]
-    after: str
-    path: str
-
-    def apply(self, data: Data) -> str:
-        name = Outline(data).box(self.after).flow
-        flow = _flow(data, name)
-        others = as_list(flow.get("to"))
-        _put(flow, "to", [*others, self.path] if others else self.path)
-        return f"{name}.to.{len(others) + 1}" if others else f"{name}.to"
-
-
-class Move(Change):
-    """Puts a step after another node, of any flow."""
-
-    do: Literal["move"]
-    node: str
-    after: str
-
-    def apply(self, data: Data) -> str:
-        outline = Outline(data)
-        box, after = outline.box(self.node), outline.box(self.after)
-        if box.role != "step":
-            raise mistake("only steps can be moved")
-        steps = _flow(data, box.flow)["steps"]
-        steps[box.at[-1]] = hole = object()
-        _insert(data, after, box.written)
-        steps.remove(hole)
-        _put(_flow(data, box.flow), "steps", steps or None)
-        return _box_of(data, box.written).id
-
-
-class Remove(Change):
-    """Removes a step or a destination; a source takes its flow with it. Nothing is selected in its place."""
-
-    do: Literal["remove"]
-    node: str
-
-    def apply(self, data: Data) -> None:
-        box = Outline(data).box(self.node)
-        flow = _flow(data, box.flow)
-        if box.role != "source":
-            key = "steps" if box.role == "step" else "to"
-            rest = [item for index, item in enumerate(as_list(flow[key])) if box.at[-1] not in (index, key)]
-            _put(flow, key, rest or None)
-            return
-        if flow is data:
-            for key in FLOW_KEYS:
-                data.pop(key, None)
-        else:
-            _replace_references(data, box.flow, None)
-            del data["flows"][box.flow]
-            _put(data, "flows", data["flows"] or None)
-        if "flows" not in data:
-            data["from"] = None  # which marks the file as a pipeline
-
-
-class Link(Change):
-    """Makes a node, such as a join, read a flow."""
-
-    do: Literal["link"]
-    flow: str
-    node: str
-
-    def apply(self, data: Data) -> str:
-        box = Outline(data).box(self.node)
-        if box.role != "step" or not box.flow_keys or box.flow == self.flow:
-            raise mistake("a flow can be linked to a step of another flow that reads flows, such as a join")
-        key, takes_list = next(iter(box.flow_keys.items()))
-        names = list(dict.fromkeys([*as_list(box.settings.get(key)), self.flow]))
-        _configure(data, box, box.settings | {key: names if takes_list else self.flow})
-        return self.node
-
-
-class RenameFlow(Change):
-    do: Literal["rename_flow"]
-    flow: str
-    name: str
-
-    def apply(self, data: Data) -> str:
-        if not self.name or self.name in flows_of(data):
-            raise mistake(f"there is already a flow {self.name!r}" if self.name else "a flow needs a name")
-        flows = _named_flows(data, self.name)
-        _replace_references(data, self.flow, self.name)
-        data["flows"] = {self.name if name == self.flow else name: flow for name, flow in flows.items()}
-        return f"{self.name}.from"
-
-
-class Correct(Change):
-    """Accepts a suggestion for one key or value."""
-
-    do: Literal["correct"]
-    node: str | None = None
-    at: Keys
-    is_key: bool
-    old: str
-    new: str
-
-    def apply(self, data: Data) -> str | None:
-        with suppress(LookupError, TypeError):
-            holder = _holder(data, self.at)
-            if not self.is_key and holder[self.at[-1]] == self.old:
-                holder[self.at[-1]] = self.new
-                return self.node
-            if self.is_key and self.old in holder and self.new not in holder:
-                for key in list(holder):
-                    holder[self.new if key == self.old else key] = holder.pop(key)
-                return self.node
-        raise mistake(f"`{self.old}` is no longer there, or `{self.new}` is there already")
-
-
-Edit = Annotated[
-    Configure
-    | Describe
-    | Correct
-    | AddSource
-    | Route
-    | AddStep
-    | AddDestination
-    | Move
-    | Remove
-    | Link
-    | RenameFlow,
-    Field(discriminator="do"),
-]
-
-
-def applied(edit: Change, document: Document) -> tuple[Rewritten, str | None, dict[str, str]]:
+def applied(
+    document: Document, /, do: str = "", **arguments: Any
+) -> tuple[Rewritten, str | None, dict[str, str]]:
     """The new text, the node to select, and the id that each node had before, as ids count positions."""
+    if do not in _CHANGES:
+        raise mistake(f"there is no edit {do!r}")
     data = editable(document.data)
     before = Outline(data).boxes
-    node = edit.apply(data)
+    try:
+        node = _CHANGES[do](data, **arguments)
+    except ValidationError as error:
+        raise mistake(f"the edit is malformed: {error.errors()[0]['msg']}") from error
     after = Outline(data).boxes
     by_object = {id(box.written): box.id for box in before.values() if box.written is not None}
     former_ids = {new: old for new, box in after.items() if (old := by_object.get(id(box.written)))}
@@ -239,12 +46,144 @@ def applied(edit: Change, document: Document) -> tuple[Rewritten, str | None, di
     return rewrite(document, data), node, former_ids
 
 
+def _change(function: Change) -> Change:
+    """The page calls it by its name, with all the arguments but `data`."""
+    _CHANGES[function.__name__] = validate_call(function)
+    return function
+
+
+@_change
+def configure(data: Data, node: str, settings: Settings, name: str = "") -> str:
+    """New settings for a node, in their long form."""
+    box = Outline(data).box(node)
+    _configure(data, box, settings)
+    if box.kind and name != box.name:
+        _put(box.written, "name", name or None, ("name", box.kind))
+    return node
+
+
+@_change
+def describe(data: Data, settings: Settings) -> None:
+    """New values for the keys at the top of the file; None removes one."""
+    for key, value in settings.items():
+        _put(data, key, value)
+
+
+@_change
+def add_source(data: Data, settings: Settings) -> str:
+    """Starts a new flow."""
+    source = settings["path"] if settings.keys() == {"path"} else settings
+    if not flows_of(data):
+        _put(data, "from", source)
+        return f"{MAIN_FLOW}.from"
+    flows = _named_flows(data)
+    name = _free_name(source, flows)
+    flows[name] = {"from": source}
+    return f"{name}.from"
+
+
+@_change
+def route(data: Data, node: str) -> str:
+    """Starts a new flow with the records that a filter leaves out."""
+    box = Outline(data).box(node)
+    flows = _named_flows(data)
+    name = _free_name("others", flows)
+    _configure(data, _box_of(data, box.written), box.settings | {"otherwise": name})
+    flows[name] = {}
+    return f"{name}.from"
+
+
+@_change
+def add_step(data: Data, after: str, kind: str) -> str:
+    return _insert(data, Outline(data).box(after), {kind: {}})
+
+
+@_change
+def add_destination(data: Data, after: str, path: str) -> str:
+    name = Outline(data).box(after).flow
+    flow = _flow(data, name)
+    others = as_list(flow.get("to"))
+    _put(flow, "to", [*others, path] if others else path)
+    return f"{name}.to.{len(others) + 1}" if others else f"{name}.to"
+
+
+@_change
+def move(data: Data, node: str, after: str) -> str:
+    """Puts a step after another node, of any flow."""
+    box, leader = map(Outline(data).box, (node, after))
+    if box.role != "step":
+        raise mistake("only steps can be moved")
+    steps = _flow(data, box.flow)["steps"]
+    steps[box.at[-1]] = hole = object()
+    _insert(data, leader, box.written)
+    steps.remove(hole)
+    _put(_flow(data, box.flow), "steps", steps or None)
+    return _box_of(data, box.written).id
+
+
+@_change
+def remove(data: Data, node: str) -> None:
+    """Removes a step or a destination; a source takes its flow with it. Nothing is selected in its place."""
+    box = Outline(data).box(node)
+    flow = _flow(data, box.flow)
+    if box.role != "source":
+        key = "steps" if box.role == "step" else "to"
+        rest = [item for index, item in enumerate(as_list(flow[key])) if box.at[-1] not in (index, key)]
+        _put(flow, key, rest or None)
+        return
+    if flow is data:
+        for key in FLOW_KEYS:
+            data.pop(key, None)
+    else:
+        _replace_references(data, box.flow, None)
+        del data["flows"][box.flow]
+        _put(data, "flows", data["flows"] or None)
+    if "flows" not in data:
+        data["from"] = None  # which marks the file as a pipeline
+
+
+@_change
+def link(data: Data, flow: str, node: str) -> str:
+    """Makes a node, such as a join, read a flow."""
+    box = Outline(data).box(node)
+    if box.role != "step" or not box.flow_keys or box.flow == flow:
+        raise mistake("a flow can be linked to a step of another flow that reads flows, such as a join")
+    key, takes_list = next(iter(box.flow_keys.items()))
+    names = list(dict.fromkeys([*as_list(box.settings.get(key)), flow]))
+    _configure(data, box, box.settings | {key: names if takes_list else flow})
+    return node
+
+
+@_change
+def rename_flow(data: Data, flow: str, name: str) -> str:
+    if not name or name in flows_of(data):
+        raise mistake(f"there is already a flow {name!r}" if name else "a flow needs a name")
+    flows = _named_flows(data, name)
+    _replace_references(data, flow, name)
+    rename_key(flows, flow, name)
+    return f"{name}.from"
+
+
+@_change
+def correct(data: Data, at: Keys, is_key: bool, old: str, new: str, node: str | None = None) -> str | None:
+    """Accepts a suggestion for one key or value."""
+    with suppress(LookupError, TypeError):
+        holder = _holder(data, at)
+        if not is_key and holder[at[-1]] == old:
+            holder[at[-1]] = new
+            return node
+        if is_key and old in holder and new not in holder:
+            rename_key(holder, old, new)
+            return node
+    raise mistake(f"`{old}` is no longer there, or `{new}` is there already")
+
+
 def _configure(data: Data, box: Box, settings: Data) -> None:
     value = shortest_form(box, settings)
     if box.role == "source":
         _put(_flow(data, box.flow), "from", value)
     else:
-        _set(data, box.value_at, value)
+        _holder(data, box.value_at)[box.value_at[-1]] = value
 
 
 def _box_of(data: Data, step: Any) -> Box:
@@ -263,7 +202,7 @@ def _insert(data: Data, after: Box, step: Any) -> str:
 def _flow(data: Data, name: str) -> Data:
     flow, at = flows_of(data)[name]
     if at:
-        _set(data, at, flow)  # a flow with nothing under its name is None until now
+        data["flows"][name] = flow  # a flow with nothing under its name is None until now
     return flow
 
 
@@ -296,10 +235,6 @@ def _replace_references(data: Data, old: str, new: str | None) -> None:
                     settings, key, (names if isinstance(settings[key], list) else names[0]) if names else None
                 )
             _configure(data, box, settings)
-
-
-def _set(data: Any, at: Keys, value: Any) -> None:
-    _holder(data, at)[at[-1]] = value
 
 
 def _holder(data: Any, at: Keys) -> Any:

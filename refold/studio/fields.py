@@ -25,13 +25,8 @@ class FieldView(Struct, frozen=True, omit_defaults=True, rename="camel", gc=Fals
 _RECENT: deque[tuple[pa.Schema, list[FieldView]]] = deque(maxlen=16)
 
 
-def field_tree(field: pa.Field) -> list[FieldView]:
-    """The fields of the records in `field`, through any arrays, maps and unions."""
-    return _tree([field], "")
-
-
-def _tree(holders: Sequence[pa.Field], path: str) -> list[FieldView]:
-    """Several branches of a union may have a field of one name."""
+def field_tree(holders: Sequence[pa.Field], path: str = "") -> list[FieldView]:
+    """Their fields, through any arrays, maps and unions. Several branches may have a field of one name."""
     by_path: dict[str, list[pa.Field]] = {}
     for holder in holders:
         for own, child in _children(holder, path):
@@ -41,7 +36,7 @@ def _tree(holders: Sequence[pa.Field], path: str) -> list[FieldView]:
 
 def _view(same: Sequence[pa.Field], path: str) -> FieldView:
     label = " | ".join(dict.fromkeys(map(type_label, same)))
-    return FieldView(same[0].name, path, label, _tree(same, path), types.is_union(innermost(same[0])))
+    return FieldView(same[0].name, path, label, field_tree(same, path), types.is_union(innermost(same[0])))
 
 
 def _children(field: pa.Field, path: str) -> Iterator[tuple[str, pa.Field]]:
@@ -61,7 +56,7 @@ def schema_fields(schema: pa.Schema) -> list[FieldView]:
     for known, fields in list(_RECENT):
         if known.equals(schema, check_metadata=True):
             return fields
-    fields = field_tree(types.root_field(schema))
+    fields = field_tree([types.root_field(schema)])
     _RECENT.appendleft((schema, fields))
     return fields
 

@@ -1,23 +1,20 @@
 """Routes for the folder: its pipelines, saving them, and finding or receiving data files."""
 
 import posixpath
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from msgspec import to_builtins
 
 from refold.api import Pipeline
-from refold.base.limits import MAX_PIPELINE_BYTES
 from refold.errors import RefoldError
 from refold.pipeline.profiles import load_profiles
 from refold.server.jobs import Jobs
 from refold.server.project import Project
 from refold.streams.service import Streams
 from refold.studio.outline import Outline
-from refold.studio.workspace import Workspace
-
-Text = Annotated[str, Body(embed=True)]
+from refold.studio.workspace import Text, Workspace
 
 
 def file_routes(project: Project, workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
@@ -34,14 +31,14 @@ def file_routes(project: Project, workspace: Workspace, jobs: Jobs, streams: Str
                 "deployment": deployed.get(file),
                 **_summary(found),
             }
-            for file, found in {**dict.fromkeys(deployed), **project.pipelines()}.items()
+            for file, found in sorted({**dict.fromkeys(deployed), **project.pipelines()}.items())
         ]
-        pipelines.sort(key=lambda pipeline: str(pipeline["file"]))
         return {"folder": str(project.folder), "pipelines": pipelines}
 
-    @router.post("/create")
-    def create(file: Text, name: Text) -> None:
-        workspace.create(file, name)
+    router.post("/create")(workspace.create)
+    router.get("/version")(workspace.version)
+    router.post("/save")(workspace.save)
+    router.post("/set_aside")(workspace.set_aside)
 
     @router.post("/rename")
     def rename(file: Text, to: Text) -> None:
@@ -65,22 +62,10 @@ def file_routes(project: Project, workspace: Workspace, jobs: Jobs, streams: Str
         text, version = workspace.read(file)
         return {"text": text, "version": version, "path": workspace.pipeline_file(file)}
 
-    @router.get("/version")
-    def version(file: str) -> str:
-        return workspace.version(file)
-
-    @router.post("/save")
-    def save(file: Text, text: Annotated[str, Body(max_length=MAX_PIPELINE_BYTES)], version: Text) -> str:
-        return workspace.save(file, text, version)
-
-    @router.post("/set_aside")
-    def set_aside(file: Text, text: Annotated[str, Body(max_length=MAX_PIPELINE_BYTES)]) -> str:
-        return workspace.set_aside(file, text)
-
     @router.get("/profiles")
     def profiles(file: str) -> Any:
         found = load_profiles(workspace.pipeline_file(file).parent)
-        listed = [{"name": p.name, "engine": p.engine_name, "description": p.description} for p in found]
+        listed = [{"name": p.name, "engine": p.engine_name} for p in found]
         return {"profiles": listed, "default": project.profile}
 
     @router.post("/upload")

@@ -6,7 +6,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 from pydantic import BaseModel, PositiveInt
 
-from avpath import types
+from avpath.arrow.needs import Route, prune
 from avpath.arrow.wording import dotted
 from refold.studio.fields import FieldView
 
@@ -35,29 +35,17 @@ def _leaves(
             yield leaf
 
 
-def changed_paths(before: pa.Table, after: pa.Table) -> set[str]:
+def changed_paths(before: pa.Table, after: pa.Table, path: str = "") -> Iterator[str]:
     """Of the fields that both have, through records, those whose values differ."""
-
-    def differing(
-        old: dict[str, pa.ChunkedArray], new: dict[str, pa.ChunkedArray], path: str
-    ) -> Iterator[str]:
-        for name in old.keys() & new.keys():
-            if old[name].equals(new[name]):
-                continue
-            if pa.types.is_struct(old[name].type) and pa.types.is_struct(new[name].type):
-                yield from differing(_parts(old[name]), _parts(new[name]), path + dotted(name))
-            else:
-                yield path + dotted(name)
-
-    if len(before) != len(after):
-        return set()
-    names = list(set(before.schema.names) & set(after.schema.names))
-    old, new = (dict(zip(names, table.select(names).columns, strict=True)) for table in (before, after))
-    return set(differing(old, new, ""))
-
-
-def _parts(records: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
-    return dict(zip(records.type.names, records.flatten(), strict=True))
+    for name in set(before.schema.names) & set(after.schema.names) if len(before) == len(after) else ():
+        old, new = before[name], after[name]
+        if old.equals(new):
+            continue
+        if pa.types.is_struct(old.type) and pa.types.is_struct(new.type):
+            old, new = (pa.table(side.flatten(), side.type.names) for side in (old, new))
+            yield from changed_paths(old, new, path + dotted(name))
+        else:
+            yield path + dotted(name)
 
 
 def narrowed_fields(fields: Sequence[FieldView], paths: Collection[str]) -> list[FieldView]:
@@ -68,15 +56,9 @@ def narrowed_fields(fields: Sequence[FieldView], paths: Collection[str]) -> list
 def narrowed_table(table: pa.Table, fields: Sequence[FieldView]) -> pa.Table:
     """With those fields alone. A union stays whole."""
     kept = table.select([field.name for field in fields])
-    schema = pa.schema(
-        map(_narrowed, kept.schema, (field.children for field in fields)), kept.schema.metadata
-    )
+    schema = prune(kept.schema, frozenset(_routes(fields)))
     return kept if schema == kept.schema else kept.cast(schema)
 
 
-def _narrowed(field: pa.Field, below: Sequence[FieldView]) -> pa.Field:
-    if types.is_array(field) or types.is_map(field):
-        return types.with_member(field, _narrowed(types.member(field), below))
-    if not types.is_record(field):
-        return field
-    return field.with_type(pa.struct(_narrowed(field.type.field(each.name), each.children) for each in below))
+def _routes(fields: Sequence[FieldView]) -> list[Route]:
+    return [(field.name, *rest) for field in fields for rest in _routes(field.children) or [()]]

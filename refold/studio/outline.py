@@ -9,6 +9,7 @@ from refold.errors import Keys, mistake
 from refold.pipeline.model import MAIN_FLOW
 from refold.studio.catalog import flow_keys, processor
 
+HEADER_KEYS = ("name", "id", "description", "parameters", "rejects", "max_rejects")
 FLOW_KEYS = ("from", "steps", "to")
 
 

@@ -1,7 +1,7 @@
 """The live preview of a node: records and fields, before and after."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from refold.base.redaction import without_secrets
 from refold.errors import RefoldError
@@ -17,20 +17,7 @@ _SHOWN_VALUES = 1000
 _FEWEST_RECORDS = 4
 
 
-def preview_view(draft: Draft, box: Box, with_statistics: bool, look: Look) -> dict[str, Any]:
-    return _described(draft, box, lambda preview: _view(preview, with_statistics, look))
-
-
-def record_view(draft: Draft, box: Box, side: Literal["before", "after"], row: int) -> dict[str, Any]:
-    """One record of that preview, with all its fields and nothing cut."""
-
-    def whole(preview: Preview) -> dict[str, Any]:
-        return {"records": list(map(tree, exact_records(getattr(preview, side).slice(row, 1))))}
-
-    return _described(draft, box, whole)
-
-
-def _described(draft: Draft, box: Box, describe: Callable[[Preview], dict[str, Any]]) -> dict[str, Any]:
+def preview_view(draft: Draft, box: Box, describe: Callable[[Preview], dict[str, Any]]) -> dict[str, Any]:
     """A step that is wrong or fails shows what reaches it, and a destination what it would write."""
     reaching = draft.outline.input_of(box.id) or box.id
     last = (draft.written_by(box.id) or reaching) if box.role == "destination" else box.id
@@ -47,11 +34,16 @@ def _described(draft: Draft, box: Box, describe: Callable[[Preview], dict[str, A
     return {"shows": "nothing", "failure": failure}
 
 
-def _view(preview: Preview, with_statistics: bool, look: Look) -> dict[str, Any]:
+def whole_record(side: str, row: int, preview: Preview) -> dict[str, Any]:
+    """With all its fields and nothing cut."""
+    return {"records": list(map(tree, exact_records(getattr(preview, side).slice(row, 1))))}
+
+
+def overview(with_statistics: bool, look: Look, preview: Preview) -> dict[str, Any]:
     tables = preview.before, preview.after
     before, after = (schema_fields(table.schema) for table in tables)
     sides = marked(before, after, "removed"), marked(after, before, "added")
-    changed = changed_paths(*tables)
+    changed = set(changed_paths(*tables))
     (old_paths, old_count), (new_paths, new_count) = (chosen(side, look, changed) for side in sides)
     paths = old_paths | new_paths
     shown = [narrowed_fields(side, paths) for side in sides]

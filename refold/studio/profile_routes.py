@@ -6,19 +6,16 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from refold.api import Pipeline
 from refold.base.redaction import HIDDEN, without_secrets
 from refold.errors import PipelineError, RefoldError
 from refold.execution.job import collect
 from refold.pipeline.profiles import DEFAULT_PROFILE, Profile, ProfileSettings, profile_of
 from refold.planning.assembly import assemble
-from refold.planning.graph import SourceNode
-from refold.planning.plan import Plan
-from refold.planning.sources import OpenSource, open_reader
+from refold.planning.plan import make_plan
 from refold.plugins import registry
 from refold.plugins.validation import validate
 from refold.studio import connections
-from refold.studio.catalog import form_schema
+from refold.studio.catalog import form_schema, form_schemas
 from refold.studio.profiles_file import ProfileChange, ProfilesFile
 from refold.studio.samples import Samples
 from refold.studio.views import mistake_view
@@ -48,13 +45,11 @@ def profile_routes(workspace: Workspace, samples: Samples) -> APIRouter:
             "version": version,
             "profiles": [_profile_view(name, declared.get(name, {}), text) for name in names],
             "common": form_schema(ProfileSettings),
-            "engines": {name: form_schema(model) for name, model in registry.models("engines").items()},
+            "engines": form_schemas(registry.models("engines")),
             "kinds": {kind: connections.kind_form(kind) for kind in connections.kinds()},
         }
 
-    @router.get("/url")
-    def root_url(kind: str, name: str) -> str:
-        return connections.root_url(kind, name)
+    router.get("/url")(connections.root_url)
 
     @router.post("/change")
     def change(request: ProfileRequest) -> Any:
@@ -84,14 +79,8 @@ def _outcome(action: Callable[[], str | None]) -> dict[str, Any]:
 
 
 def _tried(profile: Profile, folder: Path) -> str:
-    document = Pipeline.from_document(parsed(_ONE_RECORD, "test"), folder).document
-    graph = assemble(document, "test", folder, profile, {})
-    sources = {
-        node.id: OpenSource.sampled(open_reader(node.source, graph, None))
-        for node in graph.nodes.values()
-        if isinstance(node, SourceNode)
-    }
-    collect(Plan(graph, sources), list(graph.nodes)[-1:])
+    graph = assemble(parsed(_ONE_RECORD, "test"), "test", folder, profile, {})
+    collect(make_plan(graph), list(graph.nodes)[-1:])
     return f"The {profile.engine_name} engine ran a record."
 
 

@@ -57,34 +57,32 @@ def paired_records(
         last = made_from[most - 1] if len(made_from) > most else before.num_rows
         pairs = sorted((pair for pair in pairs if (pair[0] or 0) <= last), key=lambda pair: pair[0] or 0)
     rows = sorted({origin for origin, _ in pairs if origin is not None})
-    olds = dict(zip(rows, _records_at(before, rows), strict=True))
-    news = _records_at(after, range(min(most, len(made_from))))
+    olds: dict[int | None, Any] = dict(zip(rows, _records_at(before, rows), strict=True))
+    news: dict[int | None, Any] = dict(enumerate(_records_at(after, range(min(most, len(made_from))))))
     return [
-        _pair(origin, _ABSENT if origin is None else olds[origin], _ABSENT if row is None else news[row])
-        | {"rows": {"before": origin, "after": row}}
+        {
+            "rows": {"before": origin, "after": row},
+            "before": _side(olds.get(origin), news.get(row), "removed"),
+            "after": _side(news.get(row), olds.get(origin), "added"),
+        }
         for origin, row in pairs
     ]
 
 
-def _pair(origin: int | None, old: Any, new: Any) -> Tree:
-    return {
-        "number": None if origin is None else origin + 1,
-        "before": None if old is _ABSENT else _tree(old, old if new is _ABSENT else new, "removed", None),
-        "after": None if new is _ABSENT else _tree(new, new if old is _ABSENT else old, "added", None),
-    }
+def _side(record: Any, other: Any, if_absent: str) -> Tree | None:
+    return None if record is None else _tree(record, record if other is None else other, if_absent, None)
 
 
 def _tree(value: Any, other: Any, if_absent: str | None, most: int | None = _SHOWN_MEMBERS) -> Tree:
     """`value`, marked where it differs from `other`, its counterpart on the other side of the step."""
     is_container = isinstance(value, dict | list)
-    if other is _ABSENT or type(other) is not type(value) or (not is_container and other != value):
+    if type(other) is not type(value) or (not is_container and other != value):
         return _tree(value, value, None, most) | {"mark": if_absent if other is _ABSENT else "changed"}
     if isinstance(value, dict):
         items = islice(value.items(), most)
         members = [(key, item, other.get(key, _ABSENT)) for key, item in items]
     elif isinstance(value, list):
-        shown = value[:_SHOWN_MEMBERS]
-        members = list(zip(map(str, range(len(shown))), shown, _counterparts(value, other), strict=False))
+        members = list(zip(map(str, range(_SHOWN_MEMBERS)), value, _counterparts(value, other), strict=False))
     else:
         whole = _scalar(value)
         is_long = len(whole["text"]) > _SHOWN_CHARACTERS
@@ -100,11 +98,9 @@ def _counterparts(items: list[Any], others: list[Any]) -> list[Any]:
     """Where elements were dropped or added, the others are paired by value, so that only those get a mark."""
     if len(items) == len(others):
         return others
-    texts = ([json.dumps(item) for item in side[:_SHOWN_MEMBERS]] for side in (items, others))
+    own, theirs = ([json.dumps(item) for item in side[:_SHOWN_MEMBERS]] for side in (items, others))
     found = [_ABSENT] * min(len(items), _SHOWN_MEMBERS)
-    for start, other_start, size in SequenceMatcher(
-        None, next(texts), next(texts), False
-    ).get_matching_blocks():
+    for start, other_start, size in SequenceMatcher(None, own, theirs, False).get_matching_blocks():
         found[start : start + size] = others[other_start : other_start + size]
     return found
 

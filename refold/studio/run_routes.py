@@ -1,6 +1,5 @@
 """Routes for what is running: start a run, follow it, look at what it left, and watch a stream."""
 
-import datetime as dt
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,13 +11,11 @@ from msgspec.structs import asdict
 
 from refold.api import load
 from refold.runs.history.record import RunRecord
-from refold.runs.history.recording import RunRequest
 from refold.runs.history.store import HistoryError
 from refold.server.job_routes import IdempotencyKey
 from refold.server.jobs import Jobs
 from refold.streams.service import Streams
-from refold.studio.draft import Choices
-from refold.studio.kept_choices import KeptChoices
+from refold.studio.choices import Choices
 from refold.studio.previews import reject_view
 from refold.studio.records import SHOWN_RECORDS, exact_json, tree
 from refold.studio.rejects import has_rejects, own_rejects
@@ -31,7 +28,6 @@ _INPUTS_SHOWN = 100
 class StartRequest(Choices):
     file: str
     version: str | None = None  # of the file, as the page saved it
-    report: bool = False
 
 
 def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
@@ -55,14 +51,14 @@ def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
         return view | {"counts": counts, "read": progress.records_read, "done": done}
 
     @router.get("/choices")
-    def choices(file: str) -> KeptChoices:
+    def choices(file: str) -> Choices:
         """Asked as a pipeline is opened. Until some are made here, they are those of its deployment."""
         path = workspace.pipeline_file(file)
         with suppress(HistoryError):  # a pipeline can be built without it
             jobs.follow_moves()
             if kept := jobs.history.choices(path):
-                return KeptChoices.model_validate_json(kept)
-        return KeptChoices.of(streams.deployments.settings_of(workspace.shown(str(path))))
+                return Choices.model_validate_json(kept)
+        return Choices.of(streams.deployments.settings_of(workspace.shown(str(path))))
 
     @router.post("/runs")
     def start(request: StartRequest, idempotency_key: IdempotencyKey = None) -> Any:
@@ -70,10 +66,7 @@ def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
         pipeline = load(workspace.pipeline_file(request.file))
         if request.version not in (None, workspace.version(request.file)):
             raise HTTPException(409, f"{request.file} has changed on disk, so nothing was run")
-        run = RunRequest(
-            request.profile, request.parameters, request.as_of or dt.date.today(), request.report
-        )
-        return with_progress(jobs.submit_once(pipeline, run, idempotency_key))
+        return with_progress(jobs.submit_once(pipeline, request.to_run(), idempotency_key))
 
     @router.get("/runs")
     def history(file: str) -> Any:

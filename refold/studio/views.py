@@ -19,20 +19,19 @@ from refold.studio.catalog import format_for, step_title
 from refold.studio.draft import Draft
 from refold.studio.fields import schema_fields
 from refold.studio.layout import lay_out
-from refold.studio.outline import Box, Outline, as_list
+from refold.studio.outline import HEADER_KEYS, Box, Outline, as_list
 from refold.studio.suggestions import correction, declared_type, record_arrays
 from refold.studio.wire import to_wire
 from refold.studio.yaml_anchors import inherited_keys
 
 View = dict[str, Any]
-_HEADER_KEYS = ("name", "id", "description", "parameters", "rejects", "max_rejects")
 
 
 def pipeline_view(draft: Draft) -> View:
     outline, places = draft.outline, lay_out(draft.outline)
     return {
         "name": draft.pipeline.name,
-        "header": to_wire({key: draft.data[key] for key in _HEADER_KEYS if key in draft.data}),
+        "header": to_wire({key: draft.data[key] for key in HEADER_KEYS if key in draft.data}),
         "parameters": draft.graph.parameters.texts,
         "flows": list(outline.flows),
         "isStreaming": draft.is_streaming,
@@ -106,12 +105,9 @@ def _step_labels(box: Box) -> tuple[str, str]:
     if box.name:
         return box.name, title
     first = next(iter(box.settings.values()), None)
-    parts = (next(iter(part), "") if isinstance(part, dict) else part for part in _parts(first))
+    items = first if isinstance(first, dict) else as_list(first)
+    parts = (next(iter(item), "") if isinstance(item, dict) else item for item in items)
     return title, ", ".join(map(str, parts))[:200]
-
-
-def _parts(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, dict) else as_list(value)
 
 
 def _endpoint_labels(box: Box, graph: Graph) -> tuple[str, str]:
@@ -146,9 +142,7 @@ def _result_types(draft: Draft, box: Box, before: pa.Schema) -> Iterator[tuple[l
     for setting, value in box.settings.items():
         items = value.items() if isinstance(value, dict) else enumerate(as_list(value))
         for key, text in items:
-            if isinstance(key, str) and key.startswith(
-                (".", "$")
-            ):  # the value is not read against the record
+            if str(key).startswith((".", "$")):  # the value is not read against the record
                 label = _type_of(key, after, values, of_each=True)
             elif not (label := _type_of(text, before, values)) and isinstance(key, str):
                 label = _type_of(f".{key}", after, values)  # an aggregate is no expression, but names a field

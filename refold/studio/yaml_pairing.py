@@ -26,6 +26,12 @@ def editable(data: Any) -> Any:
     return None if data is None else str(data)
 
 
+def rename_key(mapping: dict[str, Any], old: str | None, new: str) -> None:
+    """The entry keeps its place."""
+    for key in list(mapping):
+        mapping[new if key == old else key] = mapping.pop(key)
+
+
 def same(old: Any, new: Any) -> bool:
     return json.dumps(old) == json.dumps(new)  # unlike ==, this minds the order of keys
 

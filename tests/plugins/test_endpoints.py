@@ -108,7 +108,7 @@ def test_its_mistakes(settings, message, run):
 def test_their_settings_are_offered():
     assert "relation" in pipeline_schema()["$defs"]["source"]["anyOf"][0]["anyOf"][1]["properties"]
     offered = catalog()
-    assert list(offered["reading"]["lite"]["properties"]) == ["relation", "log"]
+    assert list(offered["reading"]["lite"]["properties"]) == ["path", "relation", "log"]
     assert {"feather", "plume"} & offered["writing"].keys() == {"feather"}
 
 

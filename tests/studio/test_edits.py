@@ -4,11 +4,10 @@ import random
 import re
 
 import pytest
-from pydantic import TypeAdapter
 
 from refold.errors import PipelineError
 from refold.pipeline.yaml_text import parse_document
-from refold.studio.edits import Edit, applied
+from refold.studio.edits import applied
 from refold.studio.outline import Outline
 from refold.studio.wire import from_wire, to_wire
 from refold.studio.yaml_rewrite import rewrite
@@ -90,7 +89,7 @@ flows:
 
 
 def edited(text, **edit):
-    rewritten, node, _ = applied(TypeAdapter(Edit).validate_python(edit), parse_document(text, "p.yaml"))
+    rewritten, node, _ = applied(parse_document(text, "p.yaml"), **edit)
     return rewritten.text, node
 
 
@@ -302,8 +301,7 @@ def test_moving_a_step_or_adding_a_destination_keeps_comments_anchors_and_aliase
 
 def test_a_step_is_known_apart_from_an_equal_one_and_from_its_position():
     text = "from: a.csv\nsteps:\n  - limit: 1  # one\n  - limit: 1  # two\n"
-    edit = TypeAdapter(Edit).validate_python({"do": "remove", "node": "main.1"})
-    result, _, former_ids = applied(edit, parse_document(text, ""))
+    result, _, former_ids = applied(parse_document(text, ""), do="remove", node="main.1")
     assert result.text == text.replace("  - limit: 1  # one\n", "")
     assert former_ids == {"main.from": "main.from", "main.1": "main.2"}
 

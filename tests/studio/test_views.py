@@ -97,7 +97,7 @@ def test_only_what_changed_is_marked():
 def test_records_that_were_left_out_stand_in_their_place():
     before = table(*({"id": number} for number in range(4)))
     pairs = paired_records(before, before.take([1, 1, 3]), [1, 1, 3])
-    kept = [(pair["number"], pair["after"] is not None) for pair in pairs]
+    kept = [(pair["rows"]["before"] + 1, pair["after"] is not None) for pair in pairs]
     assert kept == [(1, False), (2, True), (2, True), (3, False), (4, True)]
 
 

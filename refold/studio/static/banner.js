@@ -1,18 +1,17 @@
 // Says so whenever the form, the text and the file differ by more than unsaved changes.
 
-import { button, download, h, notice, prose, show } from "./dom.js";
-import { sentence } from "./wording.js";
+import { button, download, h, notice, prose, showFor } from "./dom.js";
+import { fileName, sentence } from "./wording.js";
 
 export function banner(session) {
   const element = h(".banner", { role: "alert" });
-  let drawn;
 
   function content() {
     const { unsent, disk, file } = session;
     const discard = unsent && button("Discard the edit", () => session.discard());
     if (unsent?.isRefused) return ["error", `This edit is not applied. ${sentence(unsent.reason)}`, discard];
     if (unsent || !disk.isReachable) {
-      const copy = () => download(file.split("/").at(-1), session.unsent?.change.text ?? session.text);
+      const copy = () => download(fileName(file), session.unsent?.change.text ?? session.text);
       const restarted =
         "The studio was started again. Open the link that it printed; unsaved changes return there.";
       if (disk.isOutdated) return ["warning", restarted, button("Download the YAML", copy)];
@@ -27,8 +26,7 @@ export function banner(session) {
 
   session.on("state", () => {
     const [kind, text, ...actions] = content();
-    if (text !== drawn) show(element, kind && notice(kind, h("span", prose(text)), actions));
-    drawn = text;
+    showFor(element, text, () => kind && notice(kind, h("span", prose(text)), actions));
   });
   return element;
 }

@@ -1,7 +1,7 @@
 // The profile, parameters and as-of date: one lasting setting for previews, Run, Deploy and Export.
 
 import { post } from "./api.js";
-import { button, h, notice, prose, show } from "./dom.js";
+import { button, h, notice, prose, showFor } from "./dom.js";
 import { setting } from "./forms.js";
 import { formDialog } from "./overlays.js";
 
@@ -57,7 +57,6 @@ export function settingsText({ profile, parameters, as_of }, hidden = []) {
 /** Under the toolbar, whenever more than the profile is chosen. */
 export function choicesStrip(session) {
   const element = h(".run-settings");
-  let drawn;
 
   function content() {
     const { chosen, missing, report, withheld } = session.choices;
@@ -72,8 +71,7 @@ export function choicesStrip(session) {
     const reset = () => session.choices.change({ parameters: {}, as_of: null, report: false, withheld: [] });
     const actions = [button("Change", () => editChoices(session)), button("Use the defaults", reset)];
     const said = h("span", kind === "info" ? text : prose(text));
-    if (text !== drawn) show(element, kind && notice(kind, said, actions));
-    drawn = text;
+    showFor(element, text, () => kind && notice(kind, said, actions));
   });
   return element;
 }

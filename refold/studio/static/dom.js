@@ -35,6 +35,17 @@ export function show(parent, ...children) {
   return parent;
 }
 
+const shownStates = new WeakMap();
+
+/** Leaves `parent` alone while `state` is the same, so that its focus, selection or open menu stays. */
+export function showFor(parent, state, content) {
+  const text = JSON.stringify([state]);
+  const isNew = shownStates.get(parent) !== text;
+  shownStates.set(parent, text);
+  if (isNew) show(parent, content());
+  return isNew;
+}
+
 export function icon(name) {
   const drawing = svg("path", { d: Object.hasOwn(ICONS, name) ? ICONS[name] : ICONS.plugin });
   return svg("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": "true" }, drawing);
@@ -67,12 +78,13 @@ export function tabs(choices, chosen, onChoose, kind = "segments") {
   return h(`.${kind}`, { role: "tablist" }, buttons);
 }
 
-/** `options` are pairs of a value and its label. */
+/** An option is a value, or a pair of a value and its label. */
 export function select(label, options, chosen, onChoose) {
-  const listed = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+  const listed = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+  if (!listed.some(([value]) => value === chosen)) listed.push([chosen, chosen]);
   return h(
     "select",
-    { "aria-label": label, onchange: (event) => onChoose(event.target.value) },
+    { "aria-label": label, onchange: (event) => onChoose?.(event.target.value) },
     listed.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
   );
 }

@@ -1,6 +1,6 @@
 // The form of a source or a destination. Its advanced settings follow the file's format.
 
-import { button, h, notice, prose, show, tabs } from "./dom.js";
+import { button, h, notice, prose, show, showFor, tabs } from "./dom.js";
 import { advanced, control, setting, settings, strayKeys } from "./forms.js";
 import { browse } from "./sources.js";
 import { counted } from "./wording.js";
@@ -27,19 +27,14 @@ export function endpointForm(role, values, place, onChange) {
   const fields = (keys) =>
     settings(properties(session, role, origin, values), keys, values, { ...place, isCode: true }, onChange);
   const [offers, main, forMode, more] = [h(".notices"), h(".form"), h(".form"), h("div")];
-  const drawnFor = new Map();
   const idle = [
     ...BY_MODE.merge,
     values.has("schema") && "types",
     !session.pipeline.isStreaming && "roll_every",
   ];
 
-  /** A part is drawn again only if it has other settings, so that a field keeps the focus. */
-  function draw(part, keys, content) {
-    const state = JSON.stringify([session.node.format, keys]);
-    if (drawnFor.get(part) !== state) show(part, keys.length > 0 && content(keys));
-    drawnFor.set(part, state);
-  }
+  const draw = (part, keys, content) =>
+    showFor(part, [session.node.format, keys], () => keys.length > 0 && content(keys));
 
   function advancedSettings(keys) {
     const isOpen = more.firstChild?.open || keys.some((key) => values.has(key));

@@ -3,14 +3,11 @@
 import { post } from "./api.js";
 import { button, download, h } from "./dom.js";
 import { dialog, toast } from "./overlays.js";
+import { stem } from "./wording.js";
 
 export async function exportScript(session) {
   const script = await post("export", session.draft);
-  const name = session.file
-    .split("/")
-    .at(-1)
-    .replace(/\.ya?ml$/, ".py");
-
+  const name = `${stem(session.file)}.py`;
   const copy = () => navigator.clipboard.writeText(script).then(() => toast("Copied."));
   const help = h(
     "p.help",

@@ -151,10 +151,7 @@ function choices(schema, session) {
   }
   if (schema.format !== "flow") return null;
   const flows = session.pipeline.flows.filter((flow) => flow !== session.box.flow);
-  return [
-    ["", flows.length ? "Choose a flow" : "There is no other flow yet"],
-    ...flows.map((flow) => [flow, flow]),
-  ];
+  return [["", flows.length ? "Choose a flow" : "There is no other flow yet"], ...flows];
 }
 
 /** A model inside a model. Text stands for its only required setting, and stays text while no other is set. */

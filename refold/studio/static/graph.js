@@ -1,6 +1,6 @@
 // Draws the boxes where the server placed them, with the arrows between them.
 
-import { button, emptyState, h, icon, iconButton, show, svg } from "./dom.js";
+import { button, emptyState, h, icon, iconButton, showFor, svg } from "./dom.js";
 import { draggable, dropTarget, pannable } from "./dragging.js";
 import { addComponent, pickComponent } from "./palette.js";
 import { addSource } from "./sources.js";
@@ -15,7 +15,7 @@ const at = (x, y) => ({ left: `${x}px`, top: `${y}px` });
 
 export function graphPane(session) {
   const viewport = pannable(h(".viewport"), () => session.select(null));
-  let [chosenZoom, drawn] = [null, null];
+  let chosenZoom = null;
 
   function zoom(factor) {
     const sheet = viewport.querySelector(".sheet");
@@ -34,12 +34,12 @@ export function graphPane(session) {
   function update() {
     const { pipeline, node, run } = session;
     const counts = pipeline && run?.text === session.text ? arrowCounts(pipeline.arrows, run) : {};
-    const state = JSON.stringify([pipeline?.boxes, pipeline?.arrows, pipeline?.mistakes, node?.id, counts]);
     viewport.inert = Boolean(session.unreadable);
-    if (!pipeline || state === drawn) return;
+    if (!pipeline) return;
+    const state = [pipeline.boxes, pipeline.arrows, pipeline.mistakes, node?.id, counts];
     const hadFocus = viewport.contains(document.activeElement);
-    drawn = state;
-    show(viewport, pipeline.boxes.length ? drawing(session, counts) : invitation(session));
+    if (!showFor(viewport, state, () => (pipeline.boxes.length ? drawing : invitation)(session, counts)))
+      return;
     zoom();
     const selected = viewport.querySelector(".selected > button");
     if (hadFocus) (selected ?? viewport.querySelector(".box > button"))?.focus({ preventScroll: true });

@@ -2,12 +2,12 @@
 
 import { get, post } from "./api.js";
 import { deploymentButtons, deploymentStatus } from "./deployments.js";
-import { button, emptyState, h, icon, iconButton, notice, prose, show } from "./dom.js";
+import { button, emptyState, h, icon, iconButton, notice, prose, showFor } from "./dom.js";
 import { setting } from "./forms.js";
 import { formDialog, toast } from "./overlays.js";
 import { editProfiles } from "./profiles.js";
 import { runStatus } from "./runs.js";
-import { counted, moment } from "./wording.js";
+import { counted, fileName, moment } from "./wording.js";
 
 const MOST_ICONS = 7;
 const POLL_MILLISECONDS = 3000;
@@ -17,16 +17,13 @@ export async function homePage() {
   document.title = "refold studio";
   const main = h("main");
   const connections = button("Connections", () => editProfiles(ANY_PIPELINE));
-  let drawn;
 
   async function reload() {
     const { folder, pipelines } = await get("pipelines").catch((error) => {
-      drawn = null;
-      show(main, notice("warning", prose(error.message)));
+      showFor(main, error.message, () => notice("warning", prose(error.message)));
       throw error;
     });
-    if (drawn !== JSON.stringify(pipelines)) show(main, listing(folder, pipelines, reload));
-    drawn = JSON.stringify(pipelines);
+    showFor(main, pipelines, () => listing(folder, pipelines, reload));
   }
 
   async function follow() {
@@ -99,13 +96,10 @@ function row({ file, name, description, error, kinds, lastRun, deployment }, rel
 
 function newPipeline() {
   const file = h("input.code", { "aria-label": "File", required: true, placeholder: "my_pipeline.yaml" });
-  const oninput = () =>
-    (file.value = `${
-      name.value
-        .toLowerCase()
-        .match(/[\p{L}\p{N}]+/gu)
-        ?.join("_") ?? "pipeline"
-    }.yaml`);
+  function oninput() {
+    const words = name.value.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["pipeline"];
+    file.value = `${words.join("_")}.yaml`;
+  }
   const name = h("input", { "aria-label": "Name", required: true, placeholder: "My pipeline", oninput });
   const fields = [
     setting("Name", null, name),
@@ -132,7 +126,7 @@ function renameFile(file, then) {
   const name = h("input.code", {
     "aria-label": "File name",
     required: true,
-    value: file.slice(folder.length),
+    value: fileName(file),
   });
   const help = "To change the name that is shown, open the pipeline and click its title.";
   formDialog("Rename the file", setting("File name", help, name), "Rename", async () => {

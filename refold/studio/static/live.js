@@ -1,9 +1,9 @@
 // A deployed pipeline: its state, and the latest records that went in and out.
 
-import { get, post, postBytes } from "./api.js";
+import { get, postBytes } from "./api.js";
 import { settingsText } from "./choices.js";
 import { deploymentButtons, deploymentStatus } from "./deployments.js";
-import { button, emptyState, h, notice, select, show } from "./dom.js";
+import { button, emptyState, h, notice, select, showFor } from "./dom.js";
 import { setting } from "./forms.js";
 import { formDialog } from "./overlays.js";
 import { recordTable } from "./preview.js";
@@ -16,34 +16,27 @@ export function liveView(session) {
   const [about, records] = [h(".deployed"), h(".scroller")];
   const header = h("header", state, h(".spacer"), controls, buttons);
   const element = h(".live", header, about, records);
-  const drawn = new Map();
   let chosen = null;
-
-  /** Leaves a part alone while it is the same, so that an open menu or a selection stays. */
-  function update(part, data, content) {
-    if (drawn.get(part) !== JSON.stringify(data)) show(part, content());
-    drawn.set(part, JSON.stringify(data));
-  }
 
   async function pollState() {
     const listed = await get("/deployments").catch(() => null);
     records.classList.toggle("stale", !listed);
     if (!listed) {
-      update(state, "unknown", () => h("span.status.failed", "No answer"));
-      for (const part of [buttons, controls, about]) update(part, null, () => null);
+      showFor(state, "unknown", () => h("span.status.failed", "No answer"));
+      for (const part of [buttons, controls, about]) showFor(part, null, () => null);
       header.hidden = false;
       return;
     }
     const status = listed.deployments.find(({ file }) => file === session.file);
     header.hidden = about.hidden = !status;
     if (!status)
-      return update(records, null, () =>
+      return showFor(records, null, () =>
         emptyState("stream", "Not deployed", "Deploy saves the pipeline and starts it on its streams."),
       );
     const [reads, places, changes] = [Object.keys(status.position), placesOf(status), changesSince(status)];
-    update(state, status, () => figures(status));
-    update(buttons, status.state.startsWith("stop"), () => deploymentButtons(status, pollState));
-    update(controls, [places, reads], () => [
+    showFor(state, status, () => figures(status));
+    showFor(buttons, status.state.startsWith("stop"), () => deploymentButtons(status, pollState));
+    showFor(controls, [places, reads], () => [
       select(
         "Records of",
         places.map(({ key, label }) => [key, label]),
@@ -52,7 +45,7 @@ export function liveView(session) {
       ),
       reads.length > 0 && button("Send records", () => sendRecords(session, reads)),
     ]);
-    update(about, [settingsText(status), changes, status.error], () => [
+    showFor(about, [settingsText(status), changes, status.error], () => [
       h("p.help", `Deployed with: ${settingsText(status)}`),
       changes && notice("warning", `${changes} Deploy to use the changes.`),
       status.error && notice("error", h("pre", status.error)),
@@ -75,7 +68,7 @@ export function liveView(session) {
     if (!place) return;
     const latest = await get(...place.route).catch((error) => (error.status ? error.message : null));
     if (!latest || !places) return;
-    update(records, [latest, place.key], () =>
+    showFor(records, [latest, place.key], () =>
       Array.isArray(latest) ? tail(latest, place.label) : notice("error", h("pre", latest)),
     );
   }
@@ -123,12 +116,7 @@ function tail(latest, place) {
 }
 
 function sendRecords(session, streams) {
-  const stream = select(
-    "To stream",
-    streams.map((name) => [name, name]),
-    streams[0],
-    () => {},
-  );
+  const stream = select("To stream", streams, streams[0]);
   const text = h("textarea.code", {
     "aria-label": "Records",
     required: true,
@@ -153,7 +141,7 @@ function sendRecords(session, streams) {
         `Line ${lines[error.index].at}: ${error.message.replace(`record ${error.index}: `, "")}`,
       );
     });
-    post("resample").then(() => session.refresh());
+    session.resample();
   });
 }
 

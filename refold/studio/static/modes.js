@@ -3,7 +3,7 @@
 import { isArray, isEach } from "./each.js";
 import { freeName, lineage } from "./field_list.js";
 
-export const pairsOf = (items) => items.flatMap((item) => (item instanceof Map ? [...item] : [[item]]));
+export const pathsAndNames = (items) => items.flatMap((item) => (item instanceof Map ? [...item] : [[item]]));
 export const item = (path, name) => (name ? new Map([[path, name]]) : path);
 
 export function fieldAt(path, fields) {
@@ -19,7 +19,7 @@ export function lastName(expression) {
 /** In the input's order. A dotted name keeps a field in its record, and an `each` in its array. */
 export function asRows(written, fields) {
   if (written instanceof Map) return { selection: written, losses: [] };
-  const pairs = pairsOf([written].flat());
+  const pairs = pathsAndNames([written].flat());
   const names = new Map(pairs.map(([path, name]) => [fieldAt(path, fields), name]));
   const onTheWay = new Set([...names.keys()].flatMap(lineage));
   const renamedBelow = (field) => field.children.some((child) => names.get(child) || renamedBelow(child));

@@ -1,9 +1,10 @@
 // The components that can be added: beside the graph, and behind every "+".
 
-import { h, icon, show } from "./dom.js";
+import { h, icon, searchBox, show } from "./dom.js";
 import { draggable } from "./dragging.js";
 import { popover, toast } from "./overlays.js";
 import { addSource } from "./sources.js";
+import { stem } from "./wording.js";
 
 const ENDPOINTS = [
   {
@@ -46,30 +47,18 @@ export function addComponent(session, kind, after = session.node?.id ?? session.
     return session.edit({ do: "add_step", after, kind }).then(() => session.emit("added"));
   const { boxes, flows } = session.pipeline;
   const { flow } = boxes.find((box) => box.id === after);
-  const stem =
-    flows.length > 1
-      ? flow
-      : session.file
-          .split("/")
-          .at(-1)
-          .replace(/\.ya?ml$/, "");
+  const name = flows.length > 1 ? flow : stem(session.file);
   const others = boxes.filter((box) => box.flow === flow && box.role === "destination").length;
   return session.edit({
     do: "add_destination",
     after,
-    path: `out/${stem}${others ? `_${others + 1}` : ""}.jsonl`,
+    path: `out/${name}${others ? `_${others + 1}` : ""}.jsonl`,
   });
 }
 
 function searchable(components, add) {
   const list = h(".components");
-  const search = h("input", {
-    type: "search",
-    placeholder: "Search steps",
-    "aria-label": "Search steps",
-    oninput: update,
-    onkeydown,
-  });
+  const search = Object.assign(searchBox("Search steps", update), { onkeydown });
 
   function onkeydown(event) {
     if (event.key !== "Enter") return;
@@ -86,8 +75,8 @@ function searchable(components, add) {
     });
   }
 
-  function update() {
-    const wanted = search.value.trim().toLowerCase();
+  function update(text) {
+    const wanted = text.trim().toLowerCase();
     const having = (key) => components.filter((component) => component[key].toLowerCase().includes(wanted));
     const word = wanted.replaceAll(" ", "_");
     const knownAs = (matches) => components.filter(({ words }) => words?.some(matches));
@@ -98,6 +87,6 @@ function searchable(components, add) {
     show(list, found.length ? sections : h("p.help", "No step matches."));
   }
 
-  update();
-  return [h("label.search", icon("search"), search), list];
+  update("");
+  return [search, list];
 }

@@ -15,7 +15,11 @@ export function recordsView({ records, shows, counts, fieldCounts }, session) {
   const tree = (pair, side) => pair[side] && recordTree(pair[side], open(pair, side));
   function index(pair) {
     const onclick = () => open(pair, pair.after ? "after" : "before")([]);
-    return h("button.index", { title: "Open the whole record", onclick }, pair.number ?? "+");
+    return h(
+      "button.index",
+      { title: "Open the whole record", onclick },
+      pair.before ? pair.rows.before + 1 : "+",
+    );
   }
   const lines = Math.max(8, records[0].before?.size ?? 0, records[0].after?.size ?? 0);
   const card = (pair, place) =>

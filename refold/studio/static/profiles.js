@@ -126,8 +126,7 @@ function connectionForm(page, profile, connection) {
     follow();
   }
   name.addEventListener("input", follow);
-  const options = Object.keys(kinds).map((kind) => [kind, kind]);
-  const kind = setting("Kind", null, [select("Kind", options, first, onKind), about]);
+  const kind = setting("Kind", null, [select("Kind", Object.keys(kinds), first, onKind), about]);
   const title = connection.name ? "Edit the connection" : "New connection";
   testedDialog(page, title, [kind, named, form.element, tested], () => ({
     profile,

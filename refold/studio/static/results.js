@@ -1,7 +1,6 @@
 // The pane under the graph: the selected node's preview, and runs or the live tail.
 
-import { post } from "./api.js";
-import { emptyState, h, iconButton, notice, show, tabs } from "./dom.js";
+import { emptyState, h, iconButton, notice, show, showFor, tabs } from "./dom.js";
 import { fieldSearch } from "./finding.js";
 import { liveView } from "./live.js";
 import { fieldsView, recordsView, tableView } from "./preview.js";
@@ -15,7 +14,7 @@ export function resultsPane(session) {
   const [bar, caption, body] = [h("div"), h("span.caption"), h(".scroller")];
   const others = { runs: runsView(session), live: liveView(session) };
   const search = fieldSearch(session);
-  let [tab, shown, drawnTabs] = ["records", null, null];
+  let [tab, shown] = ["records", null];
 
   function open(name) {
     const wasLive = tab === "live"; // the stream has newer records by now
@@ -30,9 +29,7 @@ export function resultsPane(session) {
     const last = session.pipeline?.isStreaming ? { live: "Live" } : { runs: "Runs" };
     if (!(tab in PREVIEWS || tab in last)) tab = "records";
     const choices = { records: "Records", table: "Table", fields: "Fields", ...last };
-    const state = JSON.stringify([tab, choices]);
-    if (state !== drawnTabs) show(bar, tabs(choices, tab, open, "tabs"));
-    drawnTabs = state;
+    showFor(bar, [tab, choices], () => tabs(choices, tab, open, "tabs"));
     body.classList.toggle("stale", tab in PREVIEWS && Boolean(shown?.isStale));
     search.hidden = !(tab in PREVIEWS);
     show(caption, tab in PREVIEWS && captionOf(session, shown));
@@ -56,9 +53,7 @@ export function resultsPane(session) {
     draw();
   });
   session.on("show", open);
-  const resample = iconButton("refresh", "Read the sources again", () =>
-    post("resample").then(() => session.refresh()),
-  );
+  const resample = iconButton("refresh", "Read the sources again", () => session.resample());
   return h(
     "section.results",
     { "aria-label": "Results" },

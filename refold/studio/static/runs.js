@@ -3,7 +3,7 @@
 import { once } from "./actions.js";
 import { get, post, token } from "./api.js";
 import { settingsText } from "./choices.js";
-import { button, emptyState, h, icon, notice, show } from "./dom.js";
+import { button, emptyState, h, icon, notice, showFor } from "./dom.js";
 import { dialog, toast } from "./overlays.js";
 import { showRejects } from "./rejects.js";
 import { counted, moment, number, seconds } from "./wording.js";
@@ -45,19 +45,15 @@ export const startRun = once(async (session, key) => {
 export function runsView(session) {
   const element = h(".runs");
   const runs = new Map();
-  let [chosen, drawn] = [null, null];
+  let chosen = null;
 
-  function draw() {
+  const draw = () => showFor(element, [[...runs.values()], chosen], content);
+
+  function content() {
     const newestFirst = [...runs.values()].sort((one, other) => other.id - one.id);
     const current = runs.get(chosen) ?? newestFirst[0];
-    const state = JSON.stringify([newestFirst, chosen]);
-    if (state === drawn) return;
-    drawn = state;
     if (!current)
-      return show(
-        element,
-        emptyState("play", "No runs yet", "Run saves the pipeline, and writes every output or none."),
-      );
+      return emptyState("play", "No runs yet", "Run saves the pipeline, and writes every output or none.");
     const entry = (run) =>
       h(
         "button",
@@ -66,11 +62,7 @@ export function runsView(session) {
         runStatus(run),
         h("span.when", moment(run.created)),
       );
-    show(
-      element,
-      h("nav.history", { "aria-label": "History" }, newestFirst.map(entry)),
-      details(session, current),
-    );
+    return [h("nav.history", { "aria-label": "History" }, newestFirst.map(entry)), details(session, current)];
   }
 
   function choose(run) {
@@ -84,7 +76,7 @@ export function runsView(session) {
     draw();
   });
   session.every(10 * POLL_MILLISECONDS, async () => {
-    if (drawn && !element.isConnected) return;
+    if (element.firstChild && !element.isConnected) return;
     for (const run of await get("runs", { file: session.file })) {
       if (!runs.has(run.id) || isUnfinished(runs.get(run.id)) || !isUnfinished(run)) runs.set(run.id, run);
     }

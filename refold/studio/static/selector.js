@@ -3,7 +3,7 @@
 import { button, h, icon, iconButton, notice, prose, show, tabs } from "./dom.js";
 import { isTicked, levels, withTick } from "./each.js";
 import { fieldList, flattened, freeName, indent, lineage } from "./field_list.js";
-import { asRows, asTicks, fieldAt, item, lastName, pairsOf } from "./modes.js";
+import { asRows, asTicks, fieldAt, item, lastName, pathsAndNames } from "./modes.js";
 import { mappingRows } from "./rows.js";
 
 const ROWS = { additionalProperties: { format: "avpath-expression" } };
@@ -99,8 +99,8 @@ function expressionRows(current, fields, set, place) {
 function tickTree(items, fields, set) {
   const [ticked, names, redraws] = [new Set(), new Map(), new Map()];
   // Paths that the tree cannot show, such as `.*`, are kept as they are.
-  const others = pairsOf(items).filter(([path]) => !fieldAt(path, fields));
-  for (const [path, name] of pairsOf(items)) {
+  const others = pathsAndNames(items).filter(([path]) => !fieldAt(path, fields));
+  for (const [path, name] of pathsAndNames(items)) {
     const field = fieldAt(path, fields);
     if (field) ticked.add(field);
     if (field && name) names.set(field, name);
@@ -120,7 +120,7 @@ function tickTree(items, fields, set) {
   function changed() {
     const isListed = (field) => ticked.has(field) || (isKept(field) && names.get(field));
     // What is written already keeps its order and spelling, and a new path goes before the first later field.
-    const listed = pairsOf(items).flatMap(([path, name]) => {
+    const listed = pathsAndNames(items).flatMap(([path, name]) => {
       const field = fieldAt(path, fields);
       if (field) return isListed(field) ? [{ field, path, name: names.get(field) }] : [];
       return others.some(([other]) => other === path) ? [{ path, name }] : [];

@@ -128,6 +128,11 @@ export class Session {
     return this.#request({ change: () => ({}), keepsForm: true, onlyLooks: true });
   }
 
+  async resample() {
+    await post("resample");
+    await this.refresh();
+  }
+
   edit(edit) {
     const pinned = this.identities.pinned(edit);
     return this.#request({ change: () => ({ edit: pinned() }), isUndoable: true });

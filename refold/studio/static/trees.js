@@ -1,7 +1,7 @@
 // Nested values as trees. A value has a `kind`, its `text` or its `members`, and perhaps a `mark`.
 
 import { h, paged } from "./dom.js";
-import { counted, number } from "./wording.js";
+import { counted, fileName, number } from "./wording.js";
 
 const OPEN_DEPTH = 1;
 const LINE_LENGTH = 120;
@@ -61,7 +61,7 @@ function spelled(value) {
   return value.kind === "string" ? JSON.stringify(text) : text;
 }
 
-export function oneLine(value) {
+function oneLine(value) {
   if (!value.members) return spelled(value);
   const isArray = value.kind === "array";
   const text = value.members.map(([key, member]) => (isArray ? "" : `${key}: `) + oneLine(member)).join(", ");
@@ -73,11 +73,7 @@ export function rejectList(rejects) {
   return rejects.map(({ file, unit, number, step, reason, record }) =>
     h(
       "details.reject",
-      h(
-        "summary",
-        h("b", reason),
-        h("span", file && `${file.split("/").at(-1)}, ${unit} ${number} · `, step),
-      ),
+      h("summary", h("b", reason), h("span", file && `${fileName(file)}, ${unit} ${number} · `, step)),
       recordTree(record),
     ),
   );

@@ -7,6 +7,8 @@ export const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ?
 export const seconds = (value) => (value < 1 ? `${Math.round(value * 1000)} ms` : `${value.toFixed(1)} s`);
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const label = (key) => sentence(key.replaceAll("_", " "));
+export const fileName = (path) => path.split("/").at(-1);
+export const stem = (path) => fileName(path).replace(/\.ya?ml$/, "");
 
 /** Only all is 100%, and only none 0%. */
 export function percent(share) {
