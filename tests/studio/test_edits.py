@@ -10,6 +10,7 @@ from refold.pipeline.yaml_text import parse_document
 from refold.studio.edits import applied
 from refold.studio.outline import Outline
 from refold.studio.wire import from_wire, to_wire
+from refold.studio.yaml_pairing import editable
 from refold.studio.yaml_rewrite import rewrite
 
 ORDERS = """\
@@ -85,6 +86,34 @@ flows:
           <<: *shared
           w33: w34
     to: *out
+"""
+SHARING = """\
+parameters: &p {a: 1}
+flows:
+  one: &flow
+    from: &src in.csv   # src
+    steps: &steps
+      - &st
+        filter: &e .a > 1  # keep
+      - drop: &d [.a, .b]
+      - add: &m
+          x: *e
+          y: &y .b
+    to:
+      - &o {path: o.csv, mode: append}
+      - <<: *o
+        path: p.csv  # second
+  two:
+    from: *src
+    steps:
+      - *st
+      - drop: *d
+      - add: {<<: *m, z: *y}
+    to: *o
+  three:
+    from: *src
+    steps: *steps
+  four: *flow
 """
 
 
@@ -365,3 +394,20 @@ def test_any_series_of_changes_reads_back_exactly(seed):
         document = parse_document(rewrite(document, data).text, "")
         assert to_wire(document.data) == to_wire(data)
         assert from_wire(to_wire(data)) == data
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_file_full_of_aliases_takes_any_form_edit(seed):
+    """The edited value reads back, no comment is lost, and there is a remark just if others followed."""
+    rng, text = random.Random(seed), SHARING
+    for _ in range(4):
+        before = Outline(parse_document(text, "").data).boxes
+        box = rng.choice([box for box in before.values() if box.role != "step"])
+        settings = {**editable(box.settings), rng.choice(["path", "mode", "new"]): rng.choice(TEXTS)}
+        rewritten, _, _ = applied(parse_document(text, ""), "configure", node=box.id, settings=settings)
+        text = rewritten.text
+        after = Outline(parse_document(text, "").data).boxes
+        assert after[box.id].settings == settings
+        others = [other for other in after.values() if other.written != before[other.id].written]
+        assert bool(rewritten.remark) == any(other.id != box.id for other in others)
+        assert re.findall("# .*", text) == re.findall("# .*", SHARING)

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.studio import expect_status, expect_yaml
+from support.studio import Studio, expect_status, expect_yaml, running_studio
 
 THREE_STEPS = "from: people.jsonl\nsteps:\n  - limit: 3\n  - distinct: .id\n  - limit: 1\nto: out.jsonl\n"
 ROWS = "from: people.jsonl\nsteps:\n  - field_selector:\n      a: .id\n      b: .age\nto: out.jsonl\n"
@@ -105,12 +105,12 @@ def test_an_anchored_value_is_edited_in_place_and_its_aliases_follow(studio, ope
 
 def test_an_inherited_setting_is_cleared_beside_its_merge(studio, opened):
     text = "from: people.jsonl\nsteps: [drop: .home]\nto:\n"
-    text += "  - &csv {path: a.csv, single_file: true, header: false}\n  - <<: *csv\n    path: b.csv\n"
+    text += "  - &csv {path: a.csv, mode: append, header: false}\n  - <<: *csv\n    path: b.csv\n"
     opened(text)
     studio.select("main.to.2")
-    studio.choose("Single file", "")
+    studio.choose("Mode", "")
     studio.click("Header", role="checkbox")
-    expect_yaml(studio, text + "    single_file:\n    header: true\n")
+    expect_yaml(studio, text + "    mode:\n    header: true\n")
     expect_status(studio, "No problems")
 
 
@@ -125,6 +125,20 @@ def test_yaml_typed_while_the_server_is_down_is_kept_and_sent_later(studio, open
         recover()
         expect(studio.field("Rows")).to_have_value(rows)
         expect(studio.page.locator(".banner")).to_be_empty()
+
+
+def test_an_edit_outlasts_the_studio_and_returns_at_its_next_link(browser, tmp_path):
+    (tmp_path / "p.yaml").write_text(THREE_STEPS)
+    with browser.new_page() as page:
+        page.on("dialog", lambda dialog: dialog.accept())
+        with running_studio(tmp_path) as link:
+            Studio(page, link).open("p.yaml")
+        Studio(page, link).fill("Rows", "7")
+        expect(page.get_by_role("alert")).to_contain_text("Your edit is kept")
+        with running_studio(tmp_path) as link:
+            expect(page.get_by_role("alert")).to_contain_text("The studio was started again")
+            (studio := Studio(page, link)).open("p.yaml")
+            expect_yaml(studio, THREE_STEPS.replace("3", "7"))
 
 
 @pytest.mark.parametrize("choice", ["Keep mine", "Load the file"])
