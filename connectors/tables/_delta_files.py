@@ -1,6 +1,6 @@
 """Writes Delta's data files. The library writes them on one thread, and holds one of each partition whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from avpath.arrow.needs import Route
+from refold.base.threads import in_order
 from refold.formats.parquet.writer import ParquetWriter
 from refold.storage.location import Location
 
@@ -21,6 +22,7 @@ from .delta import DataFile, partition_text
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _FILE_BYTES = 128 << 20  # before compression
+_THREADS = 4
 _INDEXED_FIELDS, _LONGEST_BOUND = 32, 256
 _JSON = msgspec.json.Encoder(decimal_format="number")
 
@@ -29,22 +31,29 @@ def write(
     table: Location, schema: pa.Schema, partition_by: Sequence[str], undo: ExitStack, batches: Batches
 ) -> list[DataFile]:
     held = pa.schema(field for field in schema if field.name not in partition_by)
-    writer, load, files = ParquetWriter(held, "snappy"), uuid4(), list[DataFile]()
-    for partition, records in into_files(
-        batches, [partial(_texts, name) for name in partition_by], _FILE_BYTES
-    ):
-        path = f"{_folder(partition_by, partition)}part-{len(files):05}-{load}.snappy.parquet"
+    writer, load, streams = ParquetWriter(held, "snappy"), uuid4(), ExitStack()
+
+    def started(number: int, partition: Partition, records: Batches) -> Callable[[], DataFile]:
+        """What is left to do waits for the disk or the network, so it goes on beside the next file."""
+        path = f"{_folder(partition_by, partition)}part-{number:05}-{load}.snappy.parquet"
         place = table / path
         undo.callback(place.connector.delete, place.path)
-        with place.connector.create(place.path) as stream:
-            file = writer.start(stream)
-            for batch in records:
-                file.write(writer.encode(batch.select(held.names), fast=True))
-            file.finish()
-        with place.connector.read(place.path) as stream:
-            statistics, size = _statistics(pq.read_metadata(stream), held), stream.seek(0, 2)
-        files.append(DataFile(quote(path), size, partition, statistics))
-    return files
+        file = writer.start(stream := streams.enter_context(place.connector.create(place.path)))
+        for batch in records:
+            file.write(writer.encode(batch.select(held.names), fast=True))
+        file.finish()
+
+        def finished() -> DataFile:
+            stream.close()
+            with place.connector.read(place.path) as stored:
+                statistics = _statistics(pq.read_metadata(stored), held)
+                return DataFile(quote(path), stored.seek(0, 2), partition, statistics)
+
+        return finished
+
+    files = into_files(batches, [partial(_texts, name) for name in partition_by], _FILE_BYTES)
+    with streams:
+        return list(in_order((started(number, *file) for number, file in enumerate(files)), _THREADS))
 
 
 def partitions(batches: Batches, partition_by: Sequence[str]) -> set[Partition]:

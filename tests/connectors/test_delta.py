@@ -1,6 +1,7 @@
 """What only Delta has. `test_lakes.py` covers the rest."""
 
 import datetime as dt
+import errno
 import json
 import struct
 import zlib
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from refold.connectors.tables import _lake_writing
+from refold.connectors.tables import _delta_files, _lake_writing
 from refold.errors import PipelineError, RunError
 from support.lakes import Delta, deltalake
 
@@ -202,6 +203,20 @@ def test_an_overwrite_keeps_the_tables_properties_and_adds_the_features_that_it_
     assert lake.client().metadata().configuration == settings
     assert lake.client().protocol().reader_features == ["timestampNtz"]
     assert list(lake.folder.glob("t/_delta_log/*.checkpoint.parquet"))
+
+
+def test_a_first_load_that_fails_leaves_no_data_and_can_be_run_again(lake, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    records = [{"id": n, "p": n} for n in range(20)]
+    with monkeypatch.context() as patch, pytest.raises(RunError, match="No space left"):
+        patch.setattr(_delta_files, "_statistics", full)
+        lake.write(records, partition_by="p")
+    assert not list(lake.folder.glob("t/**/*.parquet"))
+    lake.write(records, partition_by="p")
+    assert lake.records() == records
+    assert not list(lake.folder.glob("t/_refold*"))
 
 
 def test_a_table_that_another_writer_makes_first_is_left_alone(lake, monkeypatch):
