@@ -23,7 +23,7 @@ from .delta import DataFile, partition_text
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _FILE_BYTES = 128 << 20  # before compression
 _THREADS = 4
-_INDEXED_FIELDS, _LONGEST_BOUND = 32, 256
+_INDEXED_FIELDS, _LONGEST_BOUND, _LONGEST_NAME = 32, 256, 255
 _JSON = msgspec.json.Encoder(decimal_format="number")
 
 
@@ -70,8 +70,10 @@ def _texts(name: str, records: pa.Table) -> pa.ChunkedArray:
 
 
 def _folder(names: Sequence[str], partition: Partition) -> str:
+    """Readers take the values from the log, so a name may be cut short."""
     pairs = zip(names, partition, strict=True)
-    return "".join(f"{quote(name, '')}={quote(text or NULL_FOLDER, '')}/" for name, text in pairs)
+    levels = (f"{quote(name, '')}={quote(text or NULL_FOLDER, '')}" for name, text in pairs)
+    return "".join(f"{level[:_LONGEST_NAME]}/" for level in levels)
 
 
 def _statistics(footer: pq.FileMetaData, schema: pa.Schema) -> str:

@@ -15,10 +15,13 @@ import pyarrow.compute as pc
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from avpath import types
+from avpath.arrow.columns import blaming, refuse, to_mask
+from avpath.arrow.needs import Route
+from avpath.arrow.wording import dotted
 from avpath.errors import BadValuesError
 from refold.plugins.endpoint import Context
 from refold.plugins.sink import DELETED
-from refold.schemas.nesting import rows_where
+from refold.schemas.nesting import rebuilt
 from refold.storage.location import Location
 
 from . import _delta_files
@@ -53,6 +56,16 @@ class _Table(LakeTable):
     def prepare(self, batch: pa.RecordBatch, fast: bool) -> Sequence[pa.RecordBatch]:
         _refuse_lost_partitions(batch, self.partition_by)
         return super().prepare(batch, fast)
+
+    def wanted(self, version: Any) -> pa.Schema:
+        """No partition can be null-typed, so one whose type is not known yet is text."""
+        typed = {field.name for field in (version.schema if version else ()) if field.type != pa.null()}
+        untyped = {(name,) for name in self.partitioning(version) if name not in typed}
+
+        def given(field: pa.Field, route: Route) -> pa.Field:
+            return field.with_type(pa.string()) if route in untyped and field.type == pa.null() else field
+
+        return rebuilt(super().wanted(version), given)
 
     def check(self, version: Any) -> None:
         super().check(version)
@@ -276,11 +289,15 @@ def _stream(schema: pa.Schema, batches: Batches) -> Iterator[pa.RecordBatchReade
 
 
 def _refuse_lost_partitions(batch: pa.RecordBatch, names: Sequence[str]) -> None:
-    for name in names:
-        if batch[name].type == pa.string() and len(rows := rows_where(pc.is_in(batch[name], _READ_AS_NULL))):
-            values = batch[name].take(rows).to_pylist()
-            reasons = [f'{spelled((name,))}: Delta reads a partition "{value}" as null' for value in values]
-            raise BadValuesError(rows.tolist(), reasons)
+    for name, values in zip(names, batch.select(names).columns, strict=True):
+        with blaming(None, f"{dotted(name)}: "):
+            if values.type == pa.string():
+                refuse(to_mask(pc.is_in(values, _READ_AS_NULL)), "Delta reads a partition {} as null", values)
+            elif pa.types.is_temporal(values.type):
+                years = pc.year(values).fill_null(1).to_numpy()
+                refuse(
+                    (years < 1) | (years > 9999), "Delta reads no partition of the year {}", pa.array(years)
+                )
 
 
 def _needs_only_files(load: Load, version: DeltaVersion) -> bool:

@@ -115,6 +115,16 @@ def test_an_empty_partition_value_is_not_made_null(lake, again):
         lake.write([{"id": 2, "p": ""}], mode="append", **again)
 
 
+def test_a_partition_that_no_reader_could_parse_is_a_bad_record(lake):
+    with pytest.raises(RunError, match=r"(?s)record 2.*no partition of the year 10183"):
+        lake.write(pa.table({"id": [1, 2], "p": pa.array([None, 3_000_000], pa.date32())}), partition_by="p")
+
+
+def test_a_partition_may_be_longer_than_a_folders_name(lake):
+    lake.write(records := [{"id": n, "p": "é" * 100 + str(n)} for n in (1, 2)], partition_by="p")
+    assert lake.records() == lake.read() == records
+
+
 def test_many_partitions_are_overwritten_at_once(lake):
     lake.write([{"id": 0, "p": -1}, {"id": 0, "p": 7}], partition_by="p")
     lake.write([{"id": 1, "p": p} for p in range(600)], mode="overwrite_partitions")
@@ -230,3 +240,28 @@ def test_a_table_that_another_writer_makes_first_is_left_alone(lake, monkeypatch
     with pytest.raises(RunError, match=r"another writer|already exists"):
         lake.write([{"id": 1}], mode="append")
     assert lake.records() == [{"id": 2}]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [([1, -2], pa.int16()), ([0.1, 1e30], pa.float32()), ([Decimal("1.50"), 0], pa.decimal128(9, 2))],
+)
+def test_a_merge_keeps_types_and_partitions_that_refold_would_not_make(lake, values, kind):
+    required = pa.struct([pa.field("a", pa.int8(), False)])
+    columns = {
+        "id": [1, 2, 3],
+        "p": pa.array([*values, values[0]], kind),
+        "in": pa.array([None, {"a": 1}, None], required),
+        "a map": pa.array([[(1, "a")], None, []], pa.map_(pa.int64(), pa.string())),
+    }
+    deltalake.write_deltalake(lake.folder / "t", table := pa.table(columns), partition_by="p")
+    lake.write(table.slice(0, 1), **MERGE)
+    lake.write(table.slice(1, 1), mode="overwrite_partitions")
+    assert lake.records() == table.to_pylist()
+    assert len(lake.files()) == 2
+
+
+def test_a_partition_of_nulls_gets_a_type(lake):
+    lake.write([{"id": 1, "p": None}], partition_by="p")
+    lake.write([{"id": 2, "p": "a"}], **MERGE)
+    assert lake.records() == lake.read() == [{"id": 1, "p": None}, {"id": 2, "p": "a"}]
