@@ -1,5 +1,6 @@
 """A pipeline's text as it stands in the page, saved or not, bound to samples of its sources."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,6 +10,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from refold.api import Pipeline
+from refold.commit.transaction import Transaction
 from refold.errors import Mistake, PipelineError, RefoldError, RunError
 from refold.execution.job import check_places
 from refold.execution.preview import Preview, part_of, preview_between, sampled_mistakes
@@ -17,6 +19,7 @@ from refold.pipeline.profiles import builtin_profile, load_profile
 from refold.pipeline.validation import Mistakes
 from refold.planning.assembly import assemble
 from refold.planning.completeness import dead_ends
+from refold.planning.endpoints import plugin_name
 from refold.planning.graph import SourceNode, TargetNode
 from refold.planning.mending import mended
 from refold.planning.plan import Plan
@@ -139,7 +142,19 @@ class Draft:
             return error.mistakes
         except RefoldError as error:
             return [Mistake(str(error))]
-        return []
+        return list(self._filled_tables())
+
+    def _filled_tables(self) -> Iterator[Mistake]:
+        """A table with rows needs a `mode`. Only a local one is asked: a server could hold up each edit."""
+        for node in self.graph.nodes.values():
+            if isinstance(node, TargetNode) and (destination := self.plan.destinations.get(node.id)):
+                path, mode = node.target.path or "", node.target.options.get("mode")
+                is_table = plugin_name("sinks", node.target.format, path)
+                try:
+                    if is_table and not (mode or is_remote(path) or self.is_streaming):
+                        Transaction([]).look_ahead([destination])
+                except RefoldError as error:
+                    yield Mistake(str(error), node.at)
 
     @cached_property
     def _wrong_nodes(self) -> set[str]:

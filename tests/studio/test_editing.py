@@ -198,6 +198,7 @@ def test_sources_come_from_a_url_a_folder_or_a_file_that_is_already_there(studio
 def test_the_records_that_a_filter_leaves_out_get_a_flow_and_a_count(studio, opened, tmp_path):
     opened(PIPELINE.replace("> 0", "> 1"))
     studio.click("Send the other records to a new flow")
+    expect(studio.settings).to_contain_text("These records go nowhere yet")
     studio.click("Run")
     expect(studio.page.locator("dialog, .toast")).to_contain_text("the records of 'others' go nowhere")
     studio.page.keyboard.press("Escape")

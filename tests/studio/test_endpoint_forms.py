@@ -103,3 +103,14 @@ def test_included_steps_take_parameters_and_follow_their_file(studio, opened, tm
     expect(studio.results).to_contain_text("2 → 1 record")
     studio.run()
     assert json_lines(tmp_path / "out.jsonl") == PEOPLE[1:]
+
+
+def test_a_table_that_has_rows_asks_for_a_mode_before_the_next_run(studio, opened):
+    opened("from: people.jsonl\nto: {path: shop.sqlite, table: people}\n")
+    studio.select("main.to")
+    expect_status(studio, "No problems")
+    studio.run()
+    expect_status(studio, "1 problem")
+    expect(studio.settings.locator(".notice")).to_contain_text("mode")
+    studio.choose("Mode", "append")
+    expect_status(studio, "No problems")

@@ -38,20 +38,21 @@ export function inspectorPane(session) {
     pane.classList.toggle("unsent", Boolean(session.unsent?.change.edit));
     const own = session.pipeline.mistakes.filter((mistake) => mistake.node === (session.node?.id ?? null));
     const unplaced = annotate(form, session.unsent ? [] : own, session.node?.types ?? []);
-    show(
-      loose,
-      unplaced.map((mistake) => looseMistake(session, mistake)),
-    );
+    show(loose, looseNotices(session, unplaced));
   });
   return pane;
 }
 
-function looseMistake(session, mistake) {
-  if (!mistake.isUnfinished) return notice("error", mistakeText(mistake, session));
-  return (
-    mistake.message.startsWith("`to`") &&
-    notice("info", "These records go nowhere yet. Add a destination, or join them to another flow.")
-  );
+function looseNotices(session, mistakes) {
+  const { box, pipeline } = session;
+  const isRead = pipeline.arrows.some(({ start, kind }) => start === box?.id && kind !== "routed");
+  const isDeadEnd =
+    box && box.role !== "destination" && !isRead && mistakes.some((each) => each.isUnfinished);
+  return [
+    mistakes.map((mistake) => !mistake.isUnfinished && notice("error", mistakeText(mistake, session))),
+    isDeadEnd &&
+      notice("info", "These records go nowhere yet. Add a destination, or join them to another flow."),
+  ];
 }
 
 function header(role, symbol, title, subtitle, tools) {

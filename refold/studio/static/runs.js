@@ -36,7 +36,7 @@ export const startRun = once(async (session, key) => {
   while (!session.signal.aborted) {
     session.run = { ...run, text };
     session.emit("run", run);
-    if (!isUnfinished(run)) return;
+    if (!isUnfinished(run)) return session.refresh(); // a destination may now need a mode
     await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
     run = await get(`runs/${run.id}`);
   }
