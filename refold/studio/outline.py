@@ -94,6 +94,8 @@ class Outline:
         return next((arrow.start for arrow in self.arrows if arrow.end == node and arrow.kind == "own"), None)
 
     def holder_of(self, at: Keys) -> Box | None:
+        """A named flow itself is held by its start."""
+        at = (*at, "from") if len(at) == 2 and at[0] == "flows" else at
         return next((box for box in self.boxes.values() if at[: len(box.at)] == box.at), None)
 
     def _arrows(self) -> Iterator[Arrow]:
