@@ -12,7 +12,7 @@ from refold.plugins.binding import Binding, ExpressionText
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Processor, WholeStep
 from refold.relational.aggregation import aggregation, bind_measure
-from refold.relational.preparing import Computed, Derived
+from refold.relational.preparing import Computed, derived
 from refold.relational.settings import GroupKeys, check_new_names, expressions, together
 from refold.schemas.nesting import rows_where
 
@@ -64,4 +64,4 @@ class Pivot(Processor):
                 raise BadValuesError(rows.tolist(), reasons)
             return found
 
-        return Derived([column], positions, rejects=True)
+        return derived([column], positions, rejects=True)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from avpath import types
 from avpath.arrow.numbers import MAX_DECIMAL_DIGITS, decimal_type
+from avpath.types import PRIMITIVES
 
 # Type details of our own. No Avro attribute starts with `$`.
 NULL_AT = "$null"  # where null stands in the union, if not first
@@ -26,7 +27,6 @@ OBJECT = "refold.object"
 # The logical type whose values each state their own scale.
 BIG_DECIMAL = "big-decimal"
 
-PRIMITIVES = types.PRIMITIVES  # Avro's names are ours
 MOMENTS = {
     ("int", "date"): pa.date32(),
     ("int", "time-millis"): pa.time32("ms"),

@@ -24,6 +24,7 @@ from avpath.evaluation.selection import Scope, Selection, Test, some_item, typed
 from avpath.evaluation.strands import Frame, Strand
 from avpath.functions import readings
 from avpath.syntax import tree
+from avpath.unification.unions import Converted
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _INSTEAD_OF_BARE = {
@@ -55,7 +56,7 @@ def check_truth(node: tree.Node, selection: Selection, scope: Scope) -> None:
                 raise scope.error(node, message, f"compare it, as in {example.replace('{}', str(strand))}")
 
 
-def _without_zeros(strand: Strand) -> readings.Reading | None:
+def _without_zeros(strand: Strand) -> Converted | None:
     """The language takes a stored 0 as true, and whoever stored it as a flag meant false."""
     is_number = kind_of(strand.field) == "number"
     if not is_number and holding_of(strand.field).kind != "number":
@@ -69,7 +70,7 @@ def _without_zeros(strand: Strand) -> readings.Reading | None:
         columns.refuse(columns.to_mask(is_zero), reason, values)
         return values
 
-    return readings.Reading(strand.field, checked)
+    return Converted(strand.field, checked)
 
 
 def _as_flags(strand: Strand, scope: Scope) -> Strand:
@@ -146,7 +147,7 @@ def compare(node: tree.Comparison, left: Selection, right: Selection, scope: Sco
     return test
 
 
-def _presence(strand: Strand) -> readings.Reading | None:
+def _presence(strand: Strand) -> Converted | None:
     return None if types.is_array(strand.field) else readings.for_presence(strand.field)
 
 

@@ -16,6 +16,7 @@ from avpath.evaluation import (
     constants,
     elements,
     names,
+    operands,
     positions,
     standard,
     strands,
@@ -172,8 +173,7 @@ def _call_on_any_shape(
         lone = unions.as_items(column.field) if given[0].strands[0].place else None
         if (plain := lone or unions.as_collections(column.field)) is None:
             raise
-    scope.usage.failures += 1
-    first = computed(column.then(plain.field, plain.values), str(given[0].strands[0]))
+    first = computed(operands.applied(plain, column, "", scope), str(given[0].strands[0]))
     return calls.call(node, function, [first, *given[1:]], scope)
 
 

@@ -18,7 +18,6 @@ from avpath.evaluation.calls import label_of
 from avpath.evaluation.selection import Column, Scope, Selection, Test, boolean, computed, read, typed
 from avpath.evaluation.strands import Frame, Strand
 from avpath.functions import item_order
-from avpath.functions.readings import Reading
 from avpath.syntax import tree
 from avpath.unification import unions
 
@@ -173,7 +172,7 @@ def _each(node: tree.Call, given: Selection, scope: Scope) -> _Each:
     if len(given.strands) > 1 or types.is_union(holder.field) or is_lone:
         column = read(given, scope, written)
         if plain := unions.as_items(column.field):  # a lone item beside arrays is an array of one
-            column = operands.applied(Reading(plain.field, plain.values), column, name, scope)
+            column = operands.applied(plain, column, name, scope)
         holder = computed(column, name).strands[0]
     holder = strands.null_as_array(holder)
     if not types.is_array(holder.field):

@@ -13,12 +13,13 @@ from avpath.evaluation import arithmetic, operands
 from avpath.evaluation.selection import Column, Scope, Selection, read, typed
 from avpath.functions import readings
 from avpath.syntax import tree
+from avpath.unification.unions import Converted
 
 _DIRECTIONS = {"ascending": False, "asc": False, "descending": True, "desc": True}
 
 
 def _as_held(
-    node: tree.Node, key: Selection, scope: Scope, reading_for: Callable[[pa.Field], readings.Reading | None]
+    node: tree.Node, key: Selection, scope: Scope, reading_for: Callable[[pa.Field], Converted | None]
 ) -> Column:
     if key.constants is not None:
         hint = "write a path, such as .id, with no quotes of its own"

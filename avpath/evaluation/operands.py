@@ -15,8 +15,9 @@ from avpath.evaluation.pairs import MOMENTS, Operator, is_iso_date, kind_of
 from avpath.evaluation.selection import Column, Scope
 from avpath.evaluation.strands import Frame, Strand
 from avpath.functions import readings
-from avpath.functions.readings import DoubtError, Reading, ask, for_values
+from avpath.functions.readings import DoubtError, ask, for_values
 from avpath.syntax import tree
+from avpath.unification.unions import Converted
 
 _NO_DATES = Question(
     "{} is ordered against a date, but does not hold dates",
@@ -33,11 +34,11 @@ def asking(label: object, node: tree.Node, scope: Scope, consequence: str = "") 
         raise scope.error(node, cause + consequence, hint) from None
 
 
-def applied(found: Reading | None, column: Column, label: object, scope: Scope) -> Column:
+def applied(found: Converted | None, column: Column, label: object, scope: Scope) -> Column:
     if found is None:
         return column
     scope.usage.failures += 1
-    return column.then(found.field, found.convert, label)
+    return column.then(found.field, found.values, label)
 
 
 def as_values(column: Column, label: object, node: tree.Node, scope: Scope) -> Column:
@@ -45,14 +46,14 @@ def as_values(column: Column, label: object, node: tree.Node, scope: Scope) -> C
         return applied(for_values(column.field), column, label, scope)
 
 
-def through(reading: Reading | None, strand: Strand, scope: Scope) -> Strand:
+def through(reading: Converted | None, strand: Strand, scope: Scope) -> Strand:
     if reading is None:
         return strand
     scope.usage.failures += 1
 
     def move(items: Items, frame: Frame) -> Items:
         with frame.blaming(items, strand):
-            return items.showing(View(reading.convert(items.view.gather())))
+            return items.showing(View(reading.values(items.view.gather())))
 
     return strand.then(move, field=reading.field)
 

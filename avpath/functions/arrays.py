@@ -65,7 +65,7 @@ def distinct(array: Argument) -> Call:
     def kernel(lists: pa.Array) -> pa.Array:
         members = members_of(lists)
         with blaming(members.owners):
-            values = reading.convert(members.values) if reading else members.values
+            values = reading.values(members.values) if reading else members.values
         comparable = equality_key(values, reading.field if reading else element)
         members = members.where(firsts(comparable, members.offsets))
         return members.holding(members.values, kind)
@@ -90,7 +90,7 @@ def sort(array: Argument, order: Argument | None = None) -> Call:
     def kernel(lists: pa.Array) -> pa.Array:
         members = members_of(lists)
         with blaming(members.owners):
-            values = reading.convert(members.values) if reading else members.values
+            values = reading.values(members.values) if reading else members.values
         positions = item_order.order(members.offsets, [values], [descends])
         return members.holding(members.values.take(positions), kind)
 

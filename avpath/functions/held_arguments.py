@@ -10,7 +10,7 @@ from avpath import types
 from avpath.arrow.holdings import Holding, holding_of
 from avpath.functions import readings
 from avpath.functions.declaration import Argument
-from avpath.functions.readings import Reading
+from avpath.unification.unions import Converted, of_members
 
 _NUMBER_CASTS = ("int", "long", "double", "decimal")
 # The kinds of text that each cast of dates reads without passing over an offset.
@@ -22,7 +22,7 @@ _DATE_CASTS = {
 }
 
 
-def reading_for(name: str, number: int, arguments: Sequence[Argument]) -> Reading | None:
+def reading_for(name: str, number: int, arguments: Sequence[Argument]) -> Converted | None:
     """How a function that would take an argument as text reads it instead."""
     field, name = arguments[number].field, name.removeprefix("try_")
     if name in ("least", "greatest"):
@@ -38,10 +38,10 @@ def reading_for(name: str, number: int, arguments: Sequence[Argument]) -> Readin
     return readings.for_presence(field) if name == "count" else None
 
 
-def _for_number_cast(field: pa.Field) -> Reading | None:
+def _for_number_cast(field: pa.Field) -> Converted | None:
     """Plain numerals. What is no number, NA included, stays as it is for the cast to refuse."""
     if types.is_array(field):
-        return readings.of_elements(field, _for_number_cast(types.member(field)))
+        return of_members(field, _for_number_cast(types.member(field)))
     holding = readings.text_holding(field)
     if holding.kind == "number":
         readings.ask(holding.doubt, readings.percent_doubt(holding))
@@ -49,7 +49,7 @@ def _for_number_cast(field: pa.Field) -> Reading | None:
         return None
     if types.is_union(field):
         return None if holding.stray or holding.has_missing else readings.for_values(field)
-    return Reading(pa.field("", pa.string()), partial(_numerals, holding))
+    return Converted(pa.field("", pa.string()), partial(_numerals, holding))
 
 
 def _numerals(holding: Holding, text: pa.Array) -> pa.Array:

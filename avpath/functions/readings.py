@@ -1,4 +1,7 @@
-"""Reads text as what it holds, for the operations whose answer depends on the kind of a value."""
+"""Reads text as what it holds, for the operations whose answer depends on the kind of a value.
+
+A reading may raise `BadValuesError`: values can reach a field from elsewhere than its origins.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,15 +9,13 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Struct
 
 from avpath import types
 from avpath.arrow import columns, numbers, shapes
 from avpath.arrow.holdings import Holding, Question, holding_of
 from avpath.arrow.items import View
 from avpath.unification import unify
-
-Convert = Callable[[pa.Array], pa.Array]
+from avpath.unification.unions import Converted, of_members
 
 _WHOLE_NUMBER = r"^(?:0|-?[1-9]\d{0,37})$"
 
@@ -39,13 +40,6 @@ def percent_doubt(holding: Holding) -> Question | None:
     cast = f'number({{}}, "{holding.decimal_mark}")'
     cause = "{} holds percentages, and 5% may count as 5 or as 0.05"
     return Question(cause, f"write {cast} for 5, or {cast} / 100 for 0.05") if holding.unit == "%" else None
-
-
-class Reading(Struct, frozen=True):
-    """`convert` may raise `BadValuesError`: values can reach a field from elsewhere than its origins."""
-
-    field: pa.Field
-    convert: Convert
 
 
 def without_missing(text: pa.Array) -> pa.Array:
@@ -76,27 +70,27 @@ def _read_all(holding: Holding, text: pa.Array) -> pa.Array:
     return values
 
 
-def reading(holding: Holding, strict: bool = True) -> Reading:
+def reading(holding: Holding, strict: bool = True) -> Converted:
     """Without `strict`, a value of another kind is null."""
     ask(holding.doubt, holding.zone_doubt)
-    return Reading(pa.field("", holding.type), partial(_read_all if strict else read, holding))
+    return Converted(pa.field("", holding.type), partial(_read_all if strict else read, holding))
 
 
-def for_values(field: pa.Field) -> Reading | None:
+def for_values(field: pa.Field) -> Converted | None:
     """For arithmetic, totals and functions. None if there is nothing to read."""
 
-    def of(holding: Holding) -> Reading:
+    def of(holding: Holding) -> Converted:
         ask(holding.doubt, holding.stray, percent_doubt(holding))
         return reading(holding)
 
     return _inside(field, of)
 
 
-def for_order(field: pa.Field) -> Reading | None:
+def for_order(field: pa.Field) -> Converted | None:
     """None also if the text is in order as it is."""
     ask(mixture(holding_of(types.element(field))))
 
-    def of(holding: Holding) -> Reading | None:
+    def of(holding: Holding) -> Converted | None:
         are_words = holding.kind == "boolean" and holding.stray  # yes, no and maybe
         if holding.is_in_order or are_words or (holding.kind == "missing" and not types.is_union(field)):
             return None
@@ -111,31 +105,31 @@ def mixture(holding: Holding) -> Question | None:
     return holding.order_doubt if holding.kind == "text" else None
 
 
-def for_extremes(field: pa.Field) -> Reading | None:
+def for_extremes(field: pa.Field) -> Converted | None:
     """For a least or greatest value, which is given as what it is."""
     return for_order(field) and for_values(field)
 
 
-def for_presence(field: pa.Field) -> Reading | None:
+def for_presence(field: pa.Field) -> Converted | None:
     """The values as they are, but null where a marker such as NA stands among numbers, booleans or dates."""
     if types.is_array(field):
-        return of_elements(field, for_presence(types.member(field)))
+        return of_members(field, for_presence(types.member(field)))
     tag, holding = _text_branch(field), text_holding(field)
     if not holding.has_missing or (holding.kind == "missing" and tag is None):
         return None
     if tag is None:
-        return Reading(field.with_nullable(True), without_missing)
+        return Converted(field.with_nullable(True), without_missing)
 
     def convert(array: pa.Array) -> pa.Array:
         is_kept = (View(array).tags() != tag) | View(without_missing(array.field(tag + 1))).not_null()
         return columns.only_where(array, is_kept)
 
-    return Reading(field.with_nullable(True), convert) if _common(field, tag, holding) else None
+    return Converted(field.with_nullable(True), convert) if _common(field, tag, holding) else None
 
 
-def _inside(field: pa.Field, of: Callable[[Holding], Reading | None]) -> Reading | None:
+def _inside(field: pa.Field, of: Callable[[Holding], Converted | None]) -> Converted | None:
     if types.is_array(field):
-        return of_elements(field, _inside(types.member(field), of))
+        return of_members(field, _inside(types.member(field), of))
     if not types.is_union(field):
         return None if (holding := holding_of(field)).kind == "text" else of(holding)
     if (tag := _text_branch(field)) is None:
@@ -148,19 +142,10 @@ def _inside(field: pa.Field, of: Callable[[Holding], Reading | None]) -> Reading
 
     def convert(array: pa.Array) -> pa.Array:
         parts = array.flatten()[1:]
-        parts[tag] = text.convert(parts[tag])
+        parts[tag] = text.values(parts[tag])
         return pc.coalesce(*(unify.convert(*each, common) for each in zip(parts, sources, strict=True)))
 
-    return Reading(common, convert)
-
-
-def of_elements(array: pa.Field, inner: Reading | None) -> Reading | None:
-    if inner is None:
-        return None
-    field = types.with_member(array, inner.field)
-    return Reading(
-        field, lambda lists: columns.map_members(lists, field.type, lambda members, _: inner.convert(members))
-    )
+    return Converted(common, convert)
 
 
 def _text_branch(field: pa.Field) -> int | None:
@@ -183,7 +168,7 @@ def text_holding(field: pa.Field) -> Holding:
     return holding_of(field if tag is None else types.branches(field)[tag])
 
 
-def for_equality(field: pa.Field) -> Reading | None:
+def for_equality(field: pa.Field) -> Converted | None:
     """For telling a field's own values apart. Text that is in doubt, or may be codes, equals only itself."""
     check_one_shape(field)
     if pa.types.is_nested(field.type) and not types.is_union(field):
@@ -200,10 +185,10 @@ def for_equality(field: pa.Field) -> Reading | None:
     return for_keys(field, holding)
 
 
-def _for_unions_inside(field: pa.Field) -> Reading | None:
+def _for_unions_inside(field: pa.Field) -> Converted | None:
     """In a record or an array, text goes by its spelling unless it stands beside values of another kind."""
     if types.is_array(field) or types.is_map(field):
-        return of_elements(field, _for_unions_inside(types.member(field)))
+        return of_members(field, _for_unions_inside(types.member(field)))
     if not pa.types.is_struct(field.type):
         return None
     if types.is_union(field) and shapes.is_scalar(field):
@@ -217,9 +202,9 @@ def _for_unions_inside(field: pa.Field) -> Reading | None:
 
     def convert(records: pa.Array) -> pa.Array:
         pairs = zip(records.flatten(), inners, strict=True)
-        return columns.struct_like(kind, [new.convert(old) if new else old for old, new in pairs], records)
+        return columns.struct_like(kind, [new.values(old) if new else old for old, new in pairs], records)
 
-    return Reading(field.with_type(kind), convert)
+    return Converted(field.with_type(kind), convert)
 
 
 def check_one_shape(key: pa.Field) -> None:
@@ -229,10 +214,10 @@ def check_one_shape(key: pa.Field) -> None:
         ask(Question(cause, "`explode` it first, or write {}[0] for the first item"))
 
 
-def for_keys(field: pa.Field, holding: Holding, keeps_markers: bool = False) -> Reading:
+def for_keys(field: pa.Field, holding: Holding, keeps_markers: bool = False) -> Converted:
     """Text, or a union's, by its value if it has one, else as it is. In "text", whole numbers have one."""
     if holding.kind == "text":
-        own = Reading(pa.field("", numbers.decimal_type(38, 0)), _whole_numbers)
+        own = Converted(pa.field("", numbers.decimal_type(38, 0)), _whole_numbers)
     else:
         own = reading(holding, strict=False)
     tag = _text_branch(field)
@@ -244,13 +229,13 @@ def for_keys(field: pa.Field, holding: Holding, keeps_markers: bool = False) -> 
     def convert(array: pa.Array) -> pa.Array:
         parts = [array] if tag is None else array.flatten()[1:]
         text = parts[tag or 0]
-        values = own.convert(text)
+        values = own.values(text)
         rest = text if holding.kind == "text" or keeps_markers else without_missing(text)
         parts[tag or 0] = columns.only_where(rest, columns.to_mask(values.is_null()))
         present = np.array([columns.to_mask(part.is_valid()) for part in (*parts, values)])
         return columns.union_of(union.type, present.argmax(axis=0), [*parts, values], present.sum(axis=0) > 0)
 
-    return Reading(union, convert)
+    return Converted(union, convert)
 
 
 def _whole_numbers(text: pa.Array) -> pa.Array:

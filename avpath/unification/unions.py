@@ -36,6 +36,16 @@ def unchanged(field: pa.Field) -> Converted:
     return Converted(field, lambda values: values)
 
 
+def of_members(collection: pa.Field, inner: Converted | None) -> Converted | None:
+    """The arrays or maps whose members are converted by `inner`, if there is one."""
+    if inner is None:
+        return None
+    result = types.with_member(collection, inner.field)
+    return Converted(
+        result, lambda old: columns.map_members(old, result.type, lambda own, _: inner.values(own))
+    )
+
+
 def item_type(fields: Sequence[pa.Field]) -> pa.Field:
     """The type that the elements of an array would have with the lone items beside it among them."""
     return unify.unify(fields) or merge(list(map(without_defaults, fields))).with_name(fields[0].name)
@@ -131,13 +141,10 @@ def without_blanks(field: pa.Field) -> Converted:
 
 def as_collections(field: pa.Field) -> Converted | None:
     """Like `as_collection`, also for an array of such unions."""
-    if not types.is_array(field):
-        return as_collection(field)
-    if (inner := as_collections(types.member(field))) is None:
-        return None
-    result = types.with_member(field, inner.field)
-    return Converted(
-        result, lambda arrays: columns.map_members(arrays, result.type, lambda old, _: inner.values(old))
+    return (
+        of_members(field, as_collections(types.member(field)))
+        if types.is_array(field)
+        else as_collection(field)
     )
 
 

@@ -13,25 +13,26 @@ from avpath.arrow.keys import kind_of, ordered_key
 from avpath.arrow.shapes import alternatives
 from avpath.evaluation.operands import go_by_value
 from avpath.functions import readings
-from avpath.functions.readings import DoubtError, Reading
+from avpath.functions.readings import DoubtError
+from avpath.unification.unions import Converted, of_members
 from refold.errors import mistake
-from refold.relational.preparing import Column, Computed, Derived, check_ordered, key_column
+from refold.relational.preparing import Computed, PreparedColumn, check_ordered, derived, key_column
 
 
 def _label(source: Computed) -> str:
     return getattr(source, "text", "a key")
 
 
-def _through(reading: Reading | None, source: Computed) -> Computed:
+def _through(reading: Converted | None, source: Computed) -> Computed:
     if reading is None:
         return source
 
     def evaluate(batch: pa.RecordBatch) -> pa.Array:
         values = source.evaluate(batch)
         with blaming(None, f"{_label(source)}: "):
-            return reading.convert(values)
+            return reading.values(values)
 
-    return Column(reading.field, evaluate, source.needs, True, _label(source))
+    return PreparedColumn(reading.field, evaluate, source.needs, True, _label(source))
 
 
 @contextmanager
@@ -44,7 +45,7 @@ def _asking(label: str, *at: str | int) -> Iterator[None]:
 
 
 def read_as(
-    use: Callable[[pa.Field], Reading | None], source: avpath.Expression, problem: str, *at: str | int
+    use: Callable[[pa.Field], Converted | None], source: avpath.Expression, problem: str, *at: str | int
 ) -> Computed:
     """`use` is one of `avpath.functions.readings`. `problem` says why a union that remains is a mistake."""
     with _asking(source.text, *at):
@@ -62,14 +63,14 @@ def present(source: avpath.Expression) -> Computed:
 def order_column(source: avpath.Expression, *at: str | int) -> Computed:
     column = read_as(readings.for_order, source, "an order needs values of one kind", *at)
     check_ordered(column.field, *at)
-    return Derived([column], ordered_key)
+    return derived([column], ordered_key)
 
 
 def as_key(source: Computed, of_each: bool = False) -> Computed:
     """With `of_each`, for the elements of an array."""
     with _asking(_label(source)):
         reading = readings.for_equality(types.member(source.field) if of_each else source.field)
-    return _through(readings.of_elements(source.field, reading) if of_each else reading, source)
+    return _through(of_members(source.field, reading) if of_each else reading, source)
 
 
 def group_key(parts: Sequence[Computed], null_if_any: bool = False) -> Computed:

@@ -30,30 +30,7 @@ class Computed(Protocol):
     def evaluate(self) -> Callable[[pa.RecordBatch], pa.Array]: ...
 
 
-class Derived(Struct, frozen=True):
-    """A column computed from the values of others."""
-
-    sources: Sequence[Computed]
-    compute: Callable[..., pa.Array]
-    rejects: bool = False
-
-    @property
-    def field(self) -> pa.Field:
-        return pa.field("", self.compute(*(pa.nulls(0, source.field.type) for source in self.sources)).type)
-
-    @property
-    def needs(self) -> Needs:
-        return needs_of(self.sources)
-
-    @property
-    def can_fail(self) -> bool:
-        return self.rejects or any(source.can_fail for source in self.sources)
-
-    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
-        return self.compute(*(source.evaluate(batch) for source in self.sources))
-
-
-class Column(Struct, frozen=True):
+class PreparedColumn(Struct, frozen=True):
     """A `Computed` that is given part by part."""
 
     field: pa.Field
@@ -63,9 +40,19 @@ class Column(Struct, frozen=True):
     text: str = "a key"  # how messages name it
 
 
+def derived(sources: Sequence[Computed], compute: Callable[..., pa.Array], rejects: bool = False) -> Computed:
+    """A column computed from the values of others."""
+    return PreparedColumn(
+        pa.field("", compute(*(pa.nulls(0, source.field.type) for source in sources)).type),
+        lambda batch: compute(*(source.evaluate(batch) for source in sources)),
+        needs_of(sources),
+        rejects or any(source.can_fail for source in sources),
+    )
+
+
 def whole_record(schema: pa.Schema) -> Computed:
     """The record, of which only what later steps need is read."""
-    return Column(types.root_field(schema), pa.RecordBatch.to_struct_array)
+    return PreparedColumn(types.root_field(schema), pa.RecordBatch.to_struct_array)
 
 
 def unwrapped(records: Records, schema: pa.Schema) -> Records:
@@ -88,7 +75,7 @@ def key_column(
         keys = [equality_key(array, *way) for array, way in zip(arrays, ways, strict=True)]
         return compound_key(keys, null_if_any)
 
-    return Derived(parts, compute)
+    return derived(parts, compute)
 
 
 def check_ordered(field: pa.Field, *at: str | int) -> None:

@@ -229,7 +229,7 @@ class _Cursor:
             ) from None
 
     def _keys(self, values: pa.Array) -> pa.Array:
-        return ordered_key(self._reading.convert(values) if self._reading else values)
+        return ordered_key(self._reading.values(values) if self._reading else values)
 
 
 def _scalar(position: Position) -> pa.Scalar:

@@ -8,14 +8,13 @@ import pyarrow.compute as pc
 from msgspec import Struct
 from msgspec.structs import replace
 
-from avpath.arrow.needs import NOTHING, Needs
 from avpath.errors import BadValuesError
 from refold.plugins.processor import Records, Spool, WholeStep, Workspace
 from refold.relational.aggregation import Measure, aggregation
 from refold.relational.batches import BATCH_ROWS, Numbers, budget, flags, gathered, glued, sliced, taken
 from refold.relational.groups import Groups
 from refold.relational.held import group_key
-from refold.relational.preparing import KEY, RECORD, Computed, Derived, prepare, whole_record
+from refold.relational.preparing import KEY, RECORD, Computed, PreparedColumn, derived, prepare, whole_record
 from refold.relational.spool import RecordSpool
 
 TIME, START, END = "time", "window_start", "window_end"
@@ -85,16 +84,9 @@ class Timing(Struct, frozen=True):
     idle: float | None  # seconds
 
 
-class _Stored(Struct, frozen=True):
+def _stored(name: str, field: pa.Field) -> Computed:
     """A column that has been computed already."""
-
-    name: str
-    field: pa.Field
-    needs: Needs = NOTHING
-    can_fail: bool = False
-
-    def evaluate(self, batch: pa.RecordBatch) -> pa.Array:
-        return batch.column(self.name)
+    return PreparedColumn(field, lambda batch: batch.column(name))
 
 
 class Windows(Struct, frozen=True):
@@ -163,16 +155,16 @@ def window_step(
 ) -> WindowStep:
     keys = {f"by{index}": column for index, column in enumerate(by.values())}
     values = {f"value{index}": measure.source for index, measure in enumerate(measures.values())}
-    times = Derived([time], _microseconds, rejects=True)
-    key = group_key(list(by.values())) if by else Derived([time], lambda array: pa.repeat(0, len(array)))
+    times = derived([time], _microseconds, rejects=True)
+    key = group_key(list(by.values())) if by else derived([time], lambda array: pa.repeat(0, len(array)))
     bound = pa.field("", pa.timestamp("us", getattr(time.field.type, "tz", None)), False)
     groups = {
-        name: _Stored(stored, column.field) for name, (stored, column) in zip(by, keys.items(), strict=True)
+        name: _stored(stored, column.field) for name, (stored, column) in zip(by, keys.items(), strict=True)
     }
     totals = aggregation(
-        {**groups, START: _Stored(START, bound), END: _Stored(END, bound)},
+        {**groups, START: _stored(START, bound), END: _stored(END, bound)},
         [
-            replace(measure, source=_Stored(stored, measure.source.field))
+            replace(measure, source=_stored(stored, measure.source.field))
             for stored, measure in zip(values, measures.values(), strict=True)
         ],
         list(measures),

@@ -10,11 +10,12 @@ from msgspec import Struct
 from avpath import types
 from avpath.arrow import avro_schema
 from avpath.arrow.avro_schema import AGAIN, ALONE, NULL_AT, REQUIRED, Trail
+from avpath.types import PRIMITIVES
 from refold.errors import mistake
 
 Report = Callable[[int, str], None]  # takes the index of a bad value and what is wrong with it
 
-_PLAIN_KINDS = {kind: name for name, kind in avro_schema.PRIMITIVES.items()}
+_PLAIN_KINDS = {kind: name for name, kind in PRIMITIVES.items()}
 _MOMENT_KINDS = {kind: names for names, kind in avro_schema.MOMENTS.items()}
 
 

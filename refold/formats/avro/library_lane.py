@@ -14,8 +14,8 @@ from typing import Any
 import fastavro
 import pyarrow as pa
 
-from avpath.arrow.avro_schema import PRIMITIVES
 from avpath.arrow.columns import stored_offsets
+from avpath.types import PRIMITIVES
 from refold.formats.avro.columns import Buffers, Encodable
 from refold.formats.avro.layout import Node
 from refold.formats.varints import long_bytes

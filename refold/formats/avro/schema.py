@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from avpath import types
-from avpath.arrow.avro_schema import BARE, BARE_FIELD, OBJECT, PRIMITIVES, REAL_NAME, WRAPPER, full_name
+from avpath.arrow.avro_schema import BARE, BARE_FIELD, OBJECT, REAL_NAME, WRAPPER, full_name
+from avpath.types import PRIMITIVES
 from refold.formats.avro.layout import Node, layout
 
 _NAMED = ("record", "enum", "fixed")
