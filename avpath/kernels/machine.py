@@ -135,6 +135,7 @@ wide_equal_bits = Operation(int, lambda code: _wide_bits(code, "=="))
 wide_least_bits = Operation(int, lambda code: _wide_bits(code, ">="))
 # How many bytes of the blocks at (array, index, array, index) are equal before the first that is not.
 equal_run = Operation(int, _equal_run)
+swap_bytes = Operation(int, lambda code: code.builder.bswap(code.integer(0)))
 trailing_zeros = Operation(int, lambda code: code.builder.cttz(code.integer(0), _BIT(0)))
 leading_zeros = Operation(int, lambda code: code.builder.ctlz(code.integer(0), _BIT(0)))
 count_ones = Operation(int, lambda code: code.builder.ctpop(code.integer(0)))

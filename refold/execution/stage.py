@@ -335,6 +335,8 @@ class _Passage(Struct, frozen=True):
 
 def _bounded_spans(rows: RepeatedRows) -> list[slice]:
     """Worked out from the input's rows, as an array with a number for each new row may itself be large."""
+    if len(rows.taken) * int(rows.sizes.max(initial=0)) <= BATCH_BYTES:
+        return [slice(None)]
     starts = np.searchsorted(rows.taken, np.arange(len(rows.sizes) + 1, dtype=rows.taken.dtype))
     made = offsets_of(np.diff(starts) * rows.sizes)
     if made[-1] <= BATCH_BYTES:

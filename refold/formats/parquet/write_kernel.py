@@ -14,6 +14,7 @@ from avpath.kernels.machine import (
     BLOCK,
     Bytes,
     bytes_at,
+    swap_bytes,
     copy,
     copy_block,
     copy_text,
@@ -188,13 +189,21 @@ def _common(one: Bytes, start: int, other: Bytes, at: int, most: int) -> int:
 def find_extremes(plain: Bytes, end: int) -> int:
     """The places of the least and the greatest text, as the low and the high half."""
     at = least = greatest = 0
+    low = high = _prefix(plain, 0)
     while at < end:
-        if _precedes(plain, at, least):
-            least = at
-        elif _precedes(plain, greatest, at):
-            greatest = at
+        prefix = _prefix(plain, at)
+        if prefix <= low and _precedes(plain, at, least):
+            least, low = at, prefix
+        elif prefix >= high and _precedes(plain, greatest, at):
+            greatest, high = at, prefix
         at += 4 + load32(plain, at)
     return greatest << 32 | least
+
+
+def _prefix(plain: Bytes, at: int) -> int:
+    """A number that orders texts by their first eight bytes."""
+    size = min(load32(plain, at), 8)
+    return unsigned(swap_bytes(load64(plain, at + 4) & ~(-1 << 4 * size << 4 * size)))
 
 
 def _precedes(plain: Bytes, one: int, other: int) -> bool:
