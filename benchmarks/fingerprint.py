@@ -36,6 +36,10 @@ def _cell(text: str) -> Any:
 
 def _plain(value: Any) -> Any:
     """Programs differ in whether a whole float has its `.0`, and whether a CSV's `True` stays text."""
+    if type(value) is dict:
+        return {key: _plain(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_plain, value))
     if value in ("True", "False"):
         return value == "True"
     return int(value) if type(value) is float and value.is_integer() else value

@@ -9,6 +9,7 @@ import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,9 +135,18 @@ class Race:
         peer_command = [self.peers, HERE / "peers.py", name, job.task, source, target]
         target.unlink(missing_ok=True)
         os.sync()
+        _cache(source)
         return measure(
             refold_command(job.shape, source, target) if name == "refold" else peer_command, patience
         )
+
+
+def _cache(source: str) -> None:
+    """Reads it through, so that no program waits for the disk because of its turn."""
+    for path in glob(source):
+        with open(path, "rb") as stream:
+            while stream.read(1 << 20):
+                pass
 
 
 def _output(name: str, job: Job) -> Path:

@@ -75,7 +75,7 @@ def clickhouse(shape: str, source: str, target: str) -> None:
     if shape == "change":
         # A tuple is built again from all its fields, so their names are needed.
         described = str(chdb.query(f"DESCRIBE {table} SETTINGS describe_include_subcolumns = 1", "TSV"))
-        fields = ", ".join(re.findall(r"^owner\.\w+(?=\t)", described, re.MULTILINE))
+        fields = ", ".join(re.findall(r"^owner\.(?!null\t)\w+(?=\t)", described, re.MULTILINE))
         columns = columns.format(owner=fields.replace("owner.email", "upper(owner.email)"))
     chdb.query(
         f"""INSERT INTO FUNCTION file('{target}', {formats[ending(target)]})
