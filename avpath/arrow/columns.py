@@ -155,6 +155,18 @@ def is_utf8(data: NDArray[np.uint8]) -> bool:
     return True
 
 
+def is_text(texts: pa.Array) -> bool:
+    """A quick look at whether they are all UTF-8. False leaves it to Arrow to validate each."""
+    data, offsets = text_bytes(texts)
+    if all_ascii(data):
+        return True
+    if not is_bulk(len(texts)):
+        return False
+    from avpath.kernels.utf8 import are_texts
+
+    return are_texts(data, offsets)
+
+
 def is_ascii(text: pa.Array) -> bool:
     return all_ascii(text_bytes(text)[0])
 

@@ -98,6 +98,7 @@ class Stage:
         size, counted = 0, dict[int, int]()
         needs = self.plan.needs[self.head]
         screen = None if self.head in self.work.taps else screen_of(self.plan, self.head)
+        self._decoder(self.is_fast())  # first, as a reader may cut its chunks by what is decoded
         for split in splits:
             own = reader.inputs[split.input_index]
             if load and reader.inputs[load[0].input_index].parameters != own.parameters:

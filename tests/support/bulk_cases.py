@@ -1,11 +1,13 @@
 """Random cases that hold the kernels of `avpath.arrow` equal to Arrow and numpy."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath.arrow import bulk, columns
-from avpath.kernels import gathering
+from avpath.kernels import gathering, utf8
 
 ALPHABETS = ["ab", "aA", "oO@`[{\0 ", "kKiI\u212a\u0130é", "aAéÉß😀"]
 
@@ -15,6 +17,7 @@ def check_bulk(chance):
     assert gathering.owners(counts).tolist() == np.repeat(np.arange(len(counts)), counts).tolist()
     texts = random_texts(chance)
     check_take(chance, texts)
+    check_utf8(chance)
     for wanted in {*texts.drop_null().to_pylist()[-4:], "", "k"}:
         for ignores_case in (False, True):
             prepare = pc.utf8_lower if ignores_case else lambda text: text
@@ -22,6 +25,16 @@ def check_bulk(chance):
             found = bulk.equal_texts(texts, target, ignores_case)
             expected = pc.equal(prepare(texts), target).fill_null(False)
             assert found is None or found.tolist() == expected.to_pylist()
+
+
+def check_utf8(chance):
+    data = bytearray("".join(chance.choices("aé€😀\ud7ff\U0010ffff", k=chance.randrange(150))).encode())
+    for _ in range(chance.choice([0, 1, 2]) if data else 0):
+        data[chance.randrange(len(data))] = chance.choice(b"a\x80\x8f\x90\xa0\xc1\xc2\xe0\xed\xf0\xf4\xf5")
+    cuts = [0, *sorted(chance.choices(range(len(data) + 1), k=chance.randrange(2))), len(data)]
+    pieces = [data[start:end] for start, end in pairwise(cuts)]
+    expected = all(piece.decode(errors="ignore").encode() == piece for piece in pieces)
+    assert utf8.are_texts(np.frombuffer(data, np.uint8), np.array(cuts, np.int32)) == expected
 
 
 def random_texts(chance):

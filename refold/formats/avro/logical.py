@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from avpath.arrow.avro_schema import BIG_DECIMAL
-from avpath.arrow.columns import all_ascii, from_text_bytes, is_utf8, stored_offsets, to_mask
+from avpath.arrow.columns import from_text_bytes, is_text, to_mask
 from avpath.arrow.wording import shown
 from avpath.kernels.loops import WORK_PER_VALUE, Loop
 from refold.formats.avro.layout import Node, Report, stored_type
@@ -55,7 +55,7 @@ def from_stored(node: Node, held: pa.DataType, length: int, buffers: list[Any], 
         children = [_array(part.type, parts[:, node.field.type.get_field_index(part.name)]) for part in held]
         return pa.Array.from_buffers(held, length, buffers[:1], children=children)
     array = pa.Array.from_buffers(held, length, buffers)
-    if node.kind == "string" and not _is_text(array):
+    if node.kind == "string" and not is_text(array):
         _validate(array, report, f"{node.path} is not UTF-8 text")
     elif pa.types.is_decimal(held):
         _validate(array, report, f"{node.path} has more than {held.precision} digits")
@@ -131,16 +131,6 @@ def _validate(array: pa.Array, report: Report, reason: str, start: int = 0) -> N
     half = len(array) // 2
     _validate(array[:half], report, reason, start)
     _validate(array[half:], report, reason, start + half)
-
-
-def _is_text(array: pa.Array) -> bool:
-    """Quicker than validating each string: the bytes are UTF-8, and no string starts mid-character."""
-    offsets = stored_offsets(array)
-    data = numbers(array.buffers()[2], np.uint8, int(offsets[-1]))
-    if all_ascii(data):
-        return True
-    firsts = data.take(offsets[: offsets.searchsorted(len(data))])
-    return is_utf8(data) and bool(firsts.view(np.int8).min() >= -0x40)
 
 
 def _decimals(node: Node, width: int, length: int, buffers: list[Any], report: Report) -> Matrix:

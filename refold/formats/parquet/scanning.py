@@ -9,6 +9,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from avpath.arrow.columns import is_text
 from refold.errors import RunError
 from refold.formats.parquet import int96
 from refold.formats.parquet.footers import MAGIC, SCHEMA_DEPTH
@@ -19,6 +20,7 @@ from refold.plugins.format import File
 
 _READ_BUFFER_BYTES = 16 << 20  # shared by the columns that are read
 _PROBE_BUFFER_BYTES = 256 << 10
+_LEAST_BUFFER_BYTES = 16 << 10
 
 
 class ParquetSource:
@@ -68,13 +70,15 @@ class ParquetSource:
         with self.blamed(), self.file.open() as stream:
             wrong = {leaf: self._wrong_int96(stream, groups, leaf, rows) for leaf in leaves}
             for batch in self.read(stream, groups, leaves, rows):
+                batch.validate()
                 if any(wrong.values()):
                     for array, right in zip(
                         leaf_arrays(batch.to_struct_array()), wrong.values(), strict=True
                     ):
                         if right:
                             int96.correct(array, right)
-                batch.validate(full=True)
+                for array in leaf_arrays(batch.to_struct_array()):
+                    array.validate(full=not (array.type == pa.string() and is_text(array)))
                 held.append(batch)
                 count += len(batch)
                 if count >= rows:
@@ -95,7 +99,8 @@ class ParquetSource:
         coded: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         """As pyarrow gives them. With `coded`, texts come as a dictionary and indexes into it."""
-        buffer_size = max((_PROBE_BUFFER_BYTES if coded else _READ_BUFFER_BYTES) // len(leaves), 16 << 10)
+        buffer_size = (_PROBE_BUFFER_BYTES if coded else _READ_BUFFER_BYTES) // len(leaves)
+        buffer_size = max(buffer_size, _LEAST_BUFFER_BYTES)
         reader = _open(
             stream, unit or self.int96_unit, self.metadata, buffer_size, leaves if coded else None
         ).reader
@@ -107,6 +112,12 @@ class ParquetSource:
                 yield batch
             if missing:
                 raise ValueError(f"row group {group + 1} does not have the rows that the footer states")
+
+    def stated(self, stream: BinaryIO, group: int, leaves: Sequence[int]) -> list[pq.ColumnChunkMetaData]:
+        """Asking for a damaged entry of the footer aborts the process, but reading no rows of it raises."""
+        reader = _open(stream, self.int96_unit, self.metadata, _LEAST_BUFFER_BYTES).reader
+        next(reader.iter_batches(0, [group], column_indices=leaves, use_threads=False), None)
+        return list(map(self.metadata.row_group(group).column, leaves))
 
     def _wrong_int96(self, stream: BinaryIO, groups: Sequence[int], leaf: int, rows: int) -> dict[int, int]:
         column, found = self.metadata.schema.column(leaf), dict[int, int]()

@@ -13,6 +13,7 @@ from refold.formats.parquet.scanning import ParquetSource
 
 _HARMLESS_BYTES = 16 << 20  # for one batch
 _VALUE_BYTES = 8
+_AS_STORED = {"PLAIN", "RLE", "BIT_PACKED"}  # the last two are those of the levels
 _SAMPLE_ROWS = 64
 _SCAN_ROWS = 4096
 _MOST_SCANNED_BYTES = 4 << 20
@@ -37,23 +38,29 @@ def row_bytes(source: ParquetSource, group: int, leaves: Sequence[int], rows: in
 def _varying_bytes(
     source: ParquetSource, stream: BinaryIO, group: int, leaves: list[int], rows: int
 ) -> float:
-    def read(some: list[int], count: int, coded: bool) -> Iterator[dict[int, pa.Array]]:
-        for batch in source.read(stream, [group], some, count, coded=coded):
+    def read(some: list[int], size: int, coded: bool) -> Iterator[dict[int, pa.Array]]:
+        for batch in source.read(stream, [group], some, size, coded=coded):
             yield dict(zip(some, leaf_arrays(batch.to_struct_array()), strict=True))
 
+    stated = dict(zip(leaves, source.stated(stream, group, leaves), strict=True))
+    count, usual, most = source.group_rows[group], {}, {}
+    for leaf, column in stated.items():
+        is_text = column.physical_type == "BYTE_ARRAY"
+        if not is_text or _AS_STORED.issuperset(column.encodings):
+            width = max(source.metadata.schema.column(leaf).length, _VALUE_BYTES)
+            usual[leaf] = max(column.num_values * width, column.total_uncompressed_size * is_text) / count
+    leaves = [leaf for leaf in leaves if leaf not in usual]
     try:
-        samples = next(read(leaves, _SAMPLE_ROWS, coded=True))
+        samples = {} if not leaves else next(read(leaves, _SAMPLE_ROWS, coded=True))
     except OSError:  # a delta encoding, which can leave out what a text shares with the one before
         samples = next(read(leaves, _SAMPLE_ROWS, coded=False))
-    stated = source.metadata.row_group(group)
-    usual, most = {}, {}
     for leaf, sample in samples.items():
-        column = stated.column(leaf)  # only once it has been read, as a damaged one aborts the process
+        column = stated[leaf]
         is_coded = pa.types.is_dictionary(sample.type)
         sizes = _entry_sizes(sample) if is_coded else np.array([sample.nbytes // max(len(sample), 1)])
-        usual[leaf] = max(sizes.mean(), _VALUE_BYTES) * column.num_values / stated.num_rows
+        usual[leaf] = max(sizes.mean(), _VALUE_BYTES) * column.num_values / count
         if is_coded and column.total_uncompressed_size <= _MOST_SCANNED_BYTES:
-            most[leaf] = sizes.max() * column.num_values / stated.num_rows
+            most[leaf] = sizes.max() * column.num_values / count
     if sum(most.values()) * rows <= _HARMLESS_BYTES:
         return float(sum(usual.values()))
     # A few long texts may be all that the rows hold, or a rare exception.
@@ -63,7 +70,7 @@ def _varying_bytes(
         for batch in read(doubtful, _SCAN_ROWS, coded=True)
     )
     others = sum(size for leaf, size in usual.items() if leaf not in doubtful)
-    return float(heaviest / min(_SCAN_ROWS, stated.num_rows) + others)
+    return float(heaviest / min(_SCAN_ROWS, count) + others)
 
 
 def _entry_sizes(coded: pa.DictionaryArray) -> Indexes:

@@ -14,7 +14,6 @@ from avpath.kernels.machine import (
     BLOCK,
     Bytes,
     bytes_at,
-    swap_bytes,
     copy,
     copy_block,
     copy_text,
@@ -29,6 +28,7 @@ from avpath.kernels.machine import (
     store16,
     store32,
     store64,
+    swap_bytes,
     unsigned,
     widen,
 )

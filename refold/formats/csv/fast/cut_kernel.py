@@ -16,8 +16,8 @@ from avpath.kernels.machine import (
     store32,
     store64,
     wide_equal_bits,
-    wide_least_bits,
 )
+from avpath.kernels.utf8 import continuing, not_utf8
 from refold.formats.scanning.marks import put_marks
 
 FEED, RETURN = b"\n\r"
@@ -87,8 +87,8 @@ def mark_cells(text: Bytes, size: int, delimiter: int, quote: int, width: int, m
         ends = feeds | wide_equal_bits(text, at, delimiter) & outside
         rows += count_ones(feeds)
         used = put_marks(marks, put_marks(marks, used, ends, at), ends >> BLOCK, at + BLOCK)
-        flaws |= _not_utf8(text, at) & _within(at, size)
-    if flaws or _continuing(text, 0) & 1 or used != 4 * (rows * width + 1):
+        flaws |= not_utf8(text, at) & _within(at, size)
+    if flaws or continuing(text, 0) & 1 or used != 4 * (rows * width + 1):
         return 0
     for row in range(rows):
         start, end = load32(marks, 4 * row * width) + 1, load32(marks, 4 * (row + 1) * width)
@@ -96,24 +96,3 @@ def mark_cells(text: Bytes, size: int, delimiter: int, quote: int, width: int, m
         if (load8(text, end) != FEED) | (filled <= 2 * (load8(text, start) == quote)):
             return 0
     return rows
-
-
-def _continuing(text: Bytes, at: int) -> int:
-    return int(wide_least_bits(text, at, 0x80) & ~wide_least_bits(text, at, 0xC0))
-
-
-def _not_utf8(text: Bytes, at: int) -> int:
-    """Bits for the bytes that start a wrong character, or end one and come before a continuing byte."""
-    first, second = _continuing(text, at + 1), _continuing(text, at + 2)
-    of_two, of_three = wide_least_bits(text, at, 0xC0), wide_least_bits(text, at, 0xE0)
-    flaws = first & ~wide_least_bits(text, at, 0x80) | of_two & ~(first & wide_least_bits(text, at, 0xC2))
-    flaws |= of_two & (second ^ of_three)
-    if of_three:
-        of_four = wide_least_bits(text, at, 0xF0)
-        flaws |= of_three & (_continuing(text, at + 3) ^ of_four) | of_four & _continuing(text, at + 4)
-        # Longer than need be, a surrogate, or past the last character.
-        from_90, from_a0 = wide_least_bits(text, at + 1, 0x90), wide_least_bits(text, at + 1, 0xA0)
-        flaws |= wide_equal_bits(text, at, 0xE0) & ~from_a0 | wide_equal_bits(text, at, 0xF0) & ~from_90
-        flaws |= wide_equal_bits(text, at, 0xED) & from_a0 | wide_equal_bits(text, at, 0xF4) & from_90
-        flaws |= wide_least_bits(text, at, 0xF5)
-    return int(flaws)
