@@ -8,7 +8,7 @@ import pyarrow as pa
 import avpath
 from avpath import types
 from avpath.arrow.columns import blaming
-from avpath.arrow.holdings import holding_of
+from avpath.arrow.holdings import Question, holding_of
 from avpath.arrow.keys import kind_of, ordered_key
 from avpath.arrow.shapes import alternatives
 from avpath.evaluation.operands import go_by_value
@@ -17,6 +17,11 @@ from avpath.functions.readings import DoubtError
 from avpath.unification.unions import Converted, of_members
 from refold.errors import mistake
 from refold.relational.preparing import Computed, PreparedColumn, check_ordered, derived, key_column
+
+_MIXED_INSIDE = Question(
+    '{} has a part that is text in some records and not in others, and there 7 would not match "7"',
+    "match each part as a key of its own, or `update` that part to one type first",
+)
 
 
 def _label(source: Computed) -> str:
@@ -84,6 +89,8 @@ def matched(
     for side in (left, right):
         with _asking(side.text, *at):
             readings.check_one_shape(side.field)
+            is_nested = pa.types.is_nested(side.field.type) and not types.is_union(side.field)
+            readings.ask(_MIXED_INSIDE if is_nested and readings.for_equality(side.field) else None)
     kinds = [_kinds(side.field) for side in (left, right)]
     if kinds[0] == kinds[1] == {"text"}:
         with _asking(f"{left.text} or {right.text}", *at):

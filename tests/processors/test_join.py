@@ -4,6 +4,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from refold import PipelineError
 from refold.plugins.binding import Binding
 from refold.processors.join import Join
 from support.pipelines import run_steps, run_steps_to_table
@@ -124,3 +125,10 @@ def test_keys_that_both_flows_have_are_named_once():
     records = [{"a": 1, "b": 1}, {"a": 1, "b": 2}]
     steps = "- join: {with: other, match: [.a, .b], how: semi}"
     assert run_steps(records, steps, other=records[1:]) == records[1:]
+
+
+def test_a_record_key_with_numbers_and_their_text_inside_is_not_matched_in_silence():
+    records, other = [{"k": {"a": 7}}, {"k": {"a": "8"}}], [{"k": {"a": "7"}}]
+    with pytest.raises(PipelineError, match="a key of its own"):
+        run_steps(records, "- join: {with: other, match: .k, how: semi}", other=other)
+    assert run_steps(records, "- join: {with: other, match: .k.a, how: semi}", other=other) == records[:1]
