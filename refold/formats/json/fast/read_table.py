@@ -26,6 +26,7 @@ NODE = np.dtype(
             "parent",  # the record, array or map that it is read in
             "member",  # of an array or map
             "keys",  # of a map
+            "first_member",  # which counts the rows of its members: its keys or its member
             "takes_all",  # whether a key that the table lacks declines the record, or is skipped
             "room",  # how deep a skipped value may be nested in it
             "name_start",
@@ -52,7 +53,7 @@ NODE = np.dtype(
             "values",
             "characters",
             "row",
-            "filled",
+            "filled",  # for a tally
         )
     ],
     align=True,
@@ -109,6 +110,7 @@ class ReadTable:
 
     def _add_members(self, node: int, needs: Needs, depth: int) -> None:
         row, field = self._rows[node], self.fields[node]
+        row["first_member"] = len(self._rows)
         place = {"parent": node, "counter": len(self._rows), "counts": 1}
         if types.is_map(field):
             row["keys"] = self._add(field.type.key_field, EVERYTHING, place, depth)

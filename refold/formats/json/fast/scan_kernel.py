@@ -10,13 +10,14 @@ from avpath.kernels import kernel
 from avpath.kernels.machine import (
     BLOCK,
     bits_of,
-    equal_bits,
     load8,
     load32,
+    shift_right,
     store8,
     store64,
     trailing_zeros,
     unsigned,
+    wide_equal_bits,
 )
 from refold.formats.json.chunks import Offsets
 from refold.formats.json.fast.keys import (
@@ -58,13 +59,14 @@ _E = ord("e")
 def find_newlines(text: Bytes, start: int, end: int, places: Bytes) -> int:
     """Store their places as 64-bit integers, and give how many there are."""
     count = 0
-    while start < end:
-        bits = equal_bits(text, start, NEWLINE) & ((1 << min(end - start, BLOCK)) - 1)
-        while bits:
-            store64(places, 8 * count, start + trailing_zeros(bits))
-            count += 1
+    for at in range(start, end, 2 * BLOCK):
+        bits = wide_equal_bits(text, at, NEWLINE) & shift_right(-1, max(at + 2 * BLOCK - end, 0))
+        while True:
+            store64(places, 8 * count, at + trailing_zeros(bits))
+            count += bits != 0
             bits &= bits - 1
-        start += BLOCK
+            if not bits:
+                break
     return count
 
 
