@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from avpath.types import root_field, walk
+from refold.base.collector import without_collecting
 from refold.errors import RunError, mistake
 from refold.formats.memory import MemoryReader
 
@@ -56,6 +57,7 @@ def _without_row_labels(frame: Any) -> Any:
     return pa.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
 
 
+@without_collecting()
 def as_pandas(table: pa.Table) -> Any:
     """Left to itself, pyarrow makes floats of the integers beside a null, at any depth."""
     import pandas as pd  # type: ignore[import-untyped]
