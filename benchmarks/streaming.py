@@ -32,9 +32,10 @@ class Client:
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
 
     def open(self, path, body=None):
-        self.connection.request("POST" if body else "GET", path, body, {"Authorization": f"Bearer {TOKEN}"})
+        headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+        self.connection.request("POST" if body else "GET", path, body, headers)
         answer = self.connection.getresponse()
-        if answer.status != 200:
+        if answer.status >= 300:
             sys.exit(f"{path}: {answer.status} {answer.read().decode()}")
         return answer
 
@@ -54,20 +55,18 @@ class Client:
 
 
 @contextmanager
-def server():
+def server(folder, most_seconds=MOST_SECONDS):
     """Gives the port."""
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(PIPELINE, folder)
-        command = [sys.executable, "-m", "refold", "serve", folder, "--host", "127.0.0.1", "--port", "0"]
-        environment = {**os.environ, "REFOLD_TOKEN": TOKEN}
-        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
-            watchdog = threading.Timer(MOST_SECONDS, process.kill)
-            watchdog.start()
-            try:
-                yield int(process.stdout.readline().rpartition(":")[2])
-            finally:
-                watchdog.cancel()
-                process.kill()
+    command = [sys.executable, "-m", "refold", "serve", folder, "--host", "127.0.0.1", "--port", "0"]
+    environment = {**os.environ, "REFOLD_TOKEN": TOKEN}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        watchdog = threading.Timer(most_seconds, process.kill)
+        watchdog.start()
+        try:
+            yield int(process.stdout.readline().rpartition(":")[2])
+        finally:
+            watchdog.cancel()
+            process.kill()
 
 
 def body_of(temperatures):
@@ -128,7 +127,7 @@ def main():
     parser.add_argument("--per-push", type=int, nargs="+", default=[10, 1], help="records, for the latency")
     options = parser.parse_args()
     started = time.perf_counter()
-    with server() as port:
+    with tempfile.TemporaryDirectory() as folder, server(Path(shutil.copy(PIPELINE, folder)).parent) as port:
         client = Client(port)
         client.wait_until_idle()
         ready = time.perf_counter() - started
