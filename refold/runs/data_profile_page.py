@@ -27,7 +27,7 @@ def page(report: Report, outputs: Sequence[tuple[OutputReport, Sequence[FieldPro
     _add(body, "p", f"{' · '.join(counts)} · ≈ marks an estimate, and ≥ a lower bound", "note")
     for output, fields in outputs:
         _add(body, "h2", output.files[0] if len(output.files) == 1 else output.flow)
-        _add(body, "p", f"{output.records:,} records · {len(fields):,} fields", "note")
+        _add(body, "p", f"Records: {output.records:,} · Fields: {len(fields):,}", "note")
         cards = _add(body, "div", style="cards")
         for field in fields:
             _card(_add(cards, "section"), field)
