@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from avpath.arrow.wording import dotted
 from avpath.errors import did_you_mean
+from refold.base.collector import without_collecting
 from refold.base.limits import MAX_RECORD_BYTES
 from refold.errors import RunError
 
@@ -56,7 +57,8 @@ class Records:
 
     def _parse(self, block: bytes, earlier: bytes) -> None:
         try:
-            self._parser.Parse(block, not block)
+            with without_collecting():
+                self._parser.Parse(block, not block)
         except expat.ExpatError as error:
             raise self._error(f"not valid XML: {expat.ErrorString(error.code)}") from None
         except (ValueError, LookupError) as error:

@@ -20,6 +20,7 @@ from refold.errors import RunError
 from refold.formats.text import TextInput
 from refold.formats.xml.columns import Builder, NameClashError, Shape
 from refold.formats.xml.elements import GAP, Records
+from refold.formats.xml.items import Items
 from refold.plugins.component import one_or_list
 from refold.plugins.format import Decoded, File, Inferred, Reader, SchemaMisfitError, Split, Unreadable
 from refold.schemas.conforming import conformer
@@ -82,7 +83,7 @@ class XmlReader(Reader[_Chunk]):
         # One small file among several is no sample: they are all scanned.
         for file, chunk in islice(chunks, None if full or len(self.files) > 1 else 1):
             try:
-                shape.add(chunk.records)
+                shape.add(Items.of(chunk.records))
             except ValueError as error:
                 raise RunError(f"{file}: {error}") from None
         starred = (
@@ -116,7 +117,7 @@ class XmlReader(Reader[_Chunk]):
             if not (inferred.final or chunk.is_sample):
                 raise SchemaMisfitError("the records lie past the sample")
             builder, rows = Builder(checks_all=self._declared is not None), np.arange(len(chunk.records))
-            values = builder.column(chunk.records, rows, root, whole, "")
+            values = builder.column(Items.of(chunk.records), rows, root, whole, "")
             bad = [Unreadable(row, why, _text(chunk.records[row])) for row, why in builder.reasons.items()]
             kept = np.delete(rows, list(builder.reasons))
             batch = record_batch(read, (values.take(kept) if bad else values).flatten(), len(kept))
