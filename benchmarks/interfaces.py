@@ -44,7 +44,12 @@ def main() -> None:
         where = f'.location.country {sign} "Côte d\'Ivoire"'
         command = [REFOLD, "select", large, "id=.id", "--where", where, "--to", WORK / "out.parquet"]
         show(f"a filter with `{sign}` on text that is not ASCII, 4 million records", command)
-    for shape, ending in (("customers", "avro"), ("customers", "jsonl"), ("orders", "csv")):
+    for shape, ending in (
+        ("customers", "avro"),
+        ("customers", "jsonl"),
+        ("orders", "csv"),
+        ("customers", "parquet"),
+    ):
         first_run(shape, ending)
     if hdfs:
         measure([REFOLD, "convert", large, f"{hdfs}/in.avro"])

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from zlib_ng import zlib_ng
 
+from avpath.arrow.columns import stored_offsets
 from avpath.kernels.machine import BLOCK, Bytes, extent
 from refold.formats.parquet import footers, thrift
 from refold.formats.parquet import write_kernel as kernel
@@ -37,6 +38,7 @@ _WIDTHS = {_BOOLEAN: BIT, _INT32: 4, _INT64: 8, _FLOAT: 4, _DOUBLE: 8, _BYTE_ARR
 _NUMBERS = {_BOOLEAN: "<i4", _INT32: "<i4", _INT64: "<i8", _FLOAT: "<f4", _DOUBLE: "<f8"}
 _MOST_ENTRIES, _DICTIONARY_BYTES = 1 << 16, 1 << 20
 _LONGEST_EXTREME = 4096
+_MOST_SLOTS = 1 << 22  # each takes about 24 bytes here, even if it is one bit in Arrow
 _SLACK = 4 * BLOCK
 
 
@@ -54,6 +56,19 @@ class _Levels(Struct, frozen=True):
     @property
     def count(self) -> int:
         return int(self.ends[-1])
+
+
+class _Coded(Struct, frozen=True):
+    entries: Bytes  # with room after the last
+    size: int
+    count: int
+    codes: Ints
+
+
+class _Page(Struct, frozen=True):
+    header: bytes
+    packed: bytes | pa.Buffer
+    size: int  # before it was packed
 
 
 class FastEncoder:
@@ -77,55 +92,54 @@ class FastEncoder:
 
     def _chunk(self, leaf: Leaf, parts: Any, levels: _Levels) -> LeafChunk:
         physical, count = _PHYSICAL[leaf.type], levels.count
-        page = scratch.area("page", 12 * count + int(parts["characters_size"].sum()) + _SLACK)
+        page = scratch.area("page", 12 * count + int(parts["span"].sum()) + _SLACK)
         start = _put_levels(levels.repeats, count, levels.depth, page, 0)
         start = _put_levels(levels.slots, count, levels.level, page, start)
-        end = kernel.put_plain(parts, levels.ends, levels.slots, _WIDTHS[physical], page, start)
-        if end == DECLINED:
-            raise _DeclinedError
         present = int(np.count_nonzero(levels.slots[:count] >= LIVE))
-        distinct, size, pages, encoding = page[start:], end - start, [], _PLAIN
+        size = kernel.put_plain(parts, levels.ends, levels.slots, _WIDTHS[physical], page[start:])
+        if size == DECLINED:
+            raise _DeclinedError
         may_code = present and physical != _BOOLEAN and leaf.name in self.dictionaries
-        if may_code and (coded := _coded(distinct, size, _WIDTHS[physical], present)):
-            distinct, size, entries, codes = coded
-            header: thrift.Fields = {1: (I32, entries), 2: (I32, _PLAIN)}
-            pages.append(self._page(distinct[:size], _DICTIONARY_PAGE, {7: (STRUCT, header)}))
-            most = max(entries - 1, 1)
-            page[start] = most.bit_length()
-            end, encoding = kernel.put_runs(codes, present, most, page, start + 1), _CODED
-        statistics = {
-            3: (I64, count - present),
-            **({} if levels.depth else _extremes(distinct, size, physical)),
-        }
-        if physical == _BOOLEAN:
+        coded = _coded(page[start:], size, _WIDTHS[physical], present) if may_code else None
+        metadata: thrift.Fields = {1: (I32, physical), 5: (I64, count)}
+        if not levels.depth:
+            distinct = (coded.entries, coded.size) if coded else (page[start:], size)
+            metadata[12] = STRUCT, {3: (I64, count - present), **_extremes(*distinct, physical)}
+        pages, end = [], start + size
+        if coded:
+            header = {1: (I32, coded.count), 2: (I32, _PLAIN)}
+            pages.append(self._page(coded.entries[: coded.size], _DICTIONARY_PAGE, {7: (STRUCT, header)}))
+            page[start] = (most := max(coded.count - 1, 1)).bit_length()
+            end = kernel.put_runs(coded.codes, present, most, page, start + 1)
+        elif physical == _BOOLEAN:
             bits = np.packbits(page[start:end:4], bitorder="little")
             page[start : (end := start + len(bits))] = bits
-        header = {1: (I32, count), 2: (I32, encoding), 3: (I32, _RUNS), 4: (I32, _RUNS)}
-        pages.append(self._page(page[:end], _DATA_PAGE, {5: (STRUCT, header)}))
-        sizes = [len(header) + len(packed) for header, packed, _ in pages]
-        metadata: thrift.Fields = {
-            1: (I32, physical),
-            2: (LIST, (I32, sorted({_PLAIN, _RUNS, encoding}))),
-            3: (LIST, (BINARY, [name.encode() for name in leaf.path])),
-            4: (I32, _CODECS[self.codec]),
-            5: (I64, count),
-            footers.UNPACKED_SIZE: (I64, sum(len(header) + size for header, _, size in pages)),
-            footers.PACKED_SIZE: (I64, sum(sizes)),
-            footers.DATA_START: (I64, sum(sizes[:-1])),
-            **({footers.DICTIONARY_START: (I64, 0)} if encoding == _CODED else {}),
-            **({} if levels.depth else {12: (STRUCT, statistics)}),
-        }
-        return LeafChunk([part for page in pages for part in page[:2]], metadata)
+        header = {1: (I32, count), 2: (I32, _CODED if coded else _PLAIN), 3: (I32, _RUNS), 4: (I32, _RUNS)}
+        return self._described(
+            leaf, [*pages, self._page(page[:end], _DATA_PAGE, {5: (STRUCT, header)})], metadata
+        )
 
-    def _page(
-        self, content: Bytes, kind: int, details: thrift.Fields
-    ) -> tuple[bytes, bytes | pa.Buffer, int]:
-        """Its header, its compressed content, and the size of that before."""
+    def _page(self, content: Bytes, kind: int, details: thrift.Fields) -> _Page:
         codec = "lz4_raw" if self.codec == "lz4" else self.codec
         packed = content.tobytes() if codec == "none" else pa.compress(content.data, codec)
         checksum = (zlib_ng.crc32(packed) ^ 1 << 31) - (1 << 31)
         numbers = {n: (I32, value) for n, value in enumerate((kind, len(content), len(packed), checksum), 1)}
-        return thrift.encode(numbers | details), packed, len(content)
+        return _Page(thrift.encode(numbers | details), packed, len(content))
+
+    def _described(self, leaf: Leaf, pages: list[_Page], metadata: thrift.Fields) -> LeafChunk:
+        """`pages` are the dictionary, if there is one, and the data."""
+        *dictionary, data = (len(page.header) + len(page.packed) for page in pages)
+        metadata |= {
+            2: (LIST, (I32, [_PLAIN, _RUNS, _CODED] if dictionary else [_PLAIN, _RUNS])),
+            3: (LIST, (BINARY, [name.encode() for name in leaf.path])),
+            4: (I32, _CODECS[self.codec]),
+            footers.UNPACKED_SIZE: (I64, sum(len(page.header) + page.size for page in pages)),
+            footers.PACKED_SIZE: (I64, sum(dictionary) + data),
+            footers.DATA_START: (I64, sum(dictionary)),
+        }
+        if dictionary:
+            metadata[footers.DICTIONARY_START] = I64, 0
+        return LeafChunk([part for page in pages for part in (page.header, page.packed)], metadata)
 
 
 def _leaf_levels(field: pa.Field, arrays: list[pa.Array], outer: _Levels) -> Iterator[tuple[Any, _Levels]]:
@@ -140,32 +154,34 @@ def _leaf_levels(field: pa.Field, arrays: list[pa.Array], outer: _Levels) -> Ite
         for index, child in enumerate(field.type):
             yield from _leaf_levels(child, [array.field(index) for array in arrays], levels)
     elif pa.types.is_nested(field.type):
-        members = [array.values for array in arrays]
-        slots, repeats = (_room(outer.count + sum(map(len, members))) for _ in range(2))
+        if (most := outer.count + int(parts["span"].sum())) > _MOST_SLOTS:
+            raise _DeclinedError
+        slots, repeats = _room(most), _room(most)
         inner = _Levels(slots, repeats, outer.ends.copy(), levels.level + 1, levels.depth + 1)
         targets = slots.view(np.uint8), repeats.view(np.uint8)
         if not kernel.expand(
             parts, inner.ends, levels.slots, levels.repeats, *targets, levels.level, inner.depth
         ):
             raise _DeclinedError
+        members = [
+            array.values.slice(*span)
+            for array, span in zip(arrays, parts[["first", "span"]].tolist(), strict=True)
+        ]
         yield from _leaf_levels(field.type.field(0), members, inner)
     else:
         yield parts, levels
 
 
 def _parts(arrays: list[pa.Array]) -> Any:
-    rows, own = [], arrays[0].type.num_buffers
-    for array in arrays:
-        validity, values, characters = (*array.buffers()[: own if len(array) else 0], None, None, None)[:3]
-        rows.append(
-            (
-                array.offset,
-                *extent(validity if array.null_count else None),
-                *extent(values),
-                *extent(characters),
-            )
-        )
-    return np.array(rows, kernel.PART)
+    kind, parts = arrays[0].type, np.zeros(len(arrays), kernel.PART)
+    has_offsets = pa.types.is_list(kind) or pa.types.is_map(kind) or _PHYSICAL.get(kind) == _BYTE_ARRAY
+    for index, array in enumerate(arrays):
+        if len(array):
+            validity, values, characters = (*array.buffers()[: kind.num_buffers], None, None)[:3]
+            first, last = stored_offsets(array)[:: len(array)].tolist() if has_offsets else (0, 0)
+            extents = *extent(validity if array.null_count else None), *extent(values), *extent(characters)
+            parts[index] = (array.offset, *extents, first, last - first)
+    return parts
 
 
 def _room(count: int) -> Ints:
@@ -180,13 +196,12 @@ def _put_levels(levels: Ints, count: int, most: int, page: Bytes, start: int) ->
     return end
 
 
-def _coded(plain: Bytes, size: int, width: int, count: int) -> tuple[Bytes, int, int, Ints] | None:
-    """The dictionary, its size and its number of entries, and each value's code."""
+def _coded(plain: Bytes, size: int, width: int, count: int) -> _Coded | None:
     most = min(count, _MOST_ENTRIES)
     table, starts = np.zeros(2 << (most - 1).bit_length(), np.int32), _room(most)[: most + 1]
     entries, codes = scratch.area("entries", _DICTIONARY_BYTES), _room(count)
     known = kernel.code_values(plain, size, width, table, entries, starts, codes)
-    return None if known == DECLINED else (entries, int(starts[known]), known, codes)
+    return None if known == DECLINED else _Coded(entries, int(starts[known]), known, codes)
 
 
 def _extremes(plain: Bytes, size: int, physical: int) -> thrift.Fields:

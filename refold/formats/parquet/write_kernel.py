@@ -40,9 +40,9 @@ Ends = NDArray[np.int64]  # where the slots of each batch end
 LIVE = 1 << 12
 TEXT, BIT = 0, -1  # in place of a value's width
 DECLINED = -1
-# For each batch, an array's first row and the address and size of each buffer.
+# For each batch: an array's first row, each buffer's address and size, and what its offsets span.
 _BUFFERS = ("validity", "validity_size", "values", "values_size", "characters", "characters_size")
-PART = np.dtype([(name, np.int64) for name in ("offset", *_BUFFERS)], align=True)
+PART = np.dtype([(name, np.int64) for name in ("offset", *_BUFFERS, "first", "span")], align=True)
 
 _RUN = 256  # values under one header
 _MOST_PROBES = 64
@@ -83,21 +83,22 @@ def expand(
     for batch in range(len(parts)):
         part = parts[batch]
         offsets, offset = bytes_at(part.values, part.values_size), part.offset - LIVE
+        base, span = part.first, part.span
         for at in range(first, ends[batch]):
             slot, start, count = slots[unsigned(at)], 0, 0
             if slot >= LIVE:
-                start = load32(offsets, 4 * (offset + slot)) + LIVE
-                count = load32(offsets, 4 * (offset + slot) + 4) + LIVE - start
-            if (count < 0) | (to + 4 * count + BLOCK > len(inner)):
+                start = load32(offsets, 4 * (offset + slot)) - base
+                count = load32(offsets, 4 * (offset + slot) + 4) - base - start
+            if (start | count < 0) | (start + count > span) | (to + 4 * count + BLOCK > len(inner)):
                 return False
             done = 0
             while True:
-                widen(inner, to + 4 * done, _STEPS, 0, start + done)
+                widen(inner, to + 4 * done, _STEPS, 0, LIVE + start + done)
                 widen(inner_repeats, to + 4 * done, _STEPS, 8, depth)
                 done += 8
                 if done >= count:
                     break
-            store32(inner, to, start if count else min(slot, level))
+            store32(inner, to, LIVE + start if count else min(slot, level))
             store32(inner_repeats, to, repeats[unsigned(at)])
             to += 4 * max(count, 1)
         first, ends[batch] = ends[batch], to >> 2
@@ -105,9 +106,9 @@ def expand(
 
 
 @kernel
-def put_plain(parts: Any, ends: Ends, slots: Ints, width: int, page: Bytes, to: int) -> int:
-    """The values of the live slots, a boolean as a 32-bit integer. Gives their end, or `DECLINED`."""
-    first = 0
+def put_plain(parts: Any, ends: Ends, slots: Ints, width: int, page: Bytes) -> int:
+    """The values of the live slots, a boolean as a 32-bit integer. Gives their size, or `DECLINED`."""
+    to = first = 0
     for batch in range(len(parts)):
         part, own = parts[batch], slots[first : ends[batch]]
         values, offset = bytes_at(part.values, part.values_size), part.offset
