@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Self
 from urllib.parse import parse_qs, quote, unquote_plus, urlsplit
 
+import msgspec
 import pyarrow as pa
 from pydantic import AfterValidator, Field, model_validator
 
@@ -169,23 +170,29 @@ class Walk:
             if isinstance(value, list):
                 raise RunError(f"{page}: the reply wraps its records\nname them, as in `records: {path}`")
 
-    def _reply(self, page: File) -> Any:
+    def _reply(self, page: File, only: str | int | None = None) -> Any:
+        """Given `only`, an object's other members may be left out, so that its records are not parsed."""
         assert isinstance(self._format, JsonInput)
-        with self._format.open_text(page) as text:
-            try:
-                return parse_value(text.read().removeprefix(codecs.BOM_UTF8)) if page.size else None
-            except MalformedError as error:
-                raise RunError(f"{page}: {error}") from None
+        with self._format.open_text(page) as stream:
+            text = stream.read().removeprefix(codecs.BOM_UTF8)
+        if isinstance(only, str):
+            with suppress(msgspec.DecodeError, RecursionError, ValueError):
+                members = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+                return {only: parse_value(bytes(members[only]))} if only in members else {}
+        try:
+            return parse_value(text) if page.size else None
+        except MalformedError as error:
+            raise RunError(f"{page}: {error}") from None
 
     def _value(self, page: File, path: str) -> str | None:
-        value = reply = self._reply(page)
+        value = self._reply(page, only=next(_steps(path)))
         for step in _steps(path):
             if isinstance(step, int) and isinstance(value, list):
                 value = value[step] if -len(value) <= step < len(value) else None
             elif value is not None:
                 value = value.get(step, _ABSENT) if isinstance(value, dict) else _ABSENT
         if value is _ABSENT and self._pages == 1 and not path.endswith("?"):
-            _refuse_misspelling(page, path, reply)
+            _refuse_misspelling(page, path, self._reply(page))
         if value is _ABSENT or value is None or value is False or value == "":
             return None
         if isinstance(value, bool | dict | list):

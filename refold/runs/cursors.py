@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from fractions import Fraction
+from functools import cached_property
 from itertools import groupby
 from typing import Any, Self
 
@@ -120,7 +121,7 @@ class Window(Wrapping[Decoded], SourceReader[Decoded]):
             yield SourceSplit(own[0].input_index, sum(split.size for split in own), own)
 
     def chunks(self, split: SourceSplit, needs: Needs, small: bool = False) -> Iterator[Decoded]:
-        cursor, decode = self._cursor(), self._reader.decoder(self._inferred, EVERYTHING, self._is_large)
+        cursor, decode = self._compiled
         low, high = cursor.key_of(self.low), cursor.key_of(self.high)
         taken, due = (Counter(each.ties if each else ()) for each in (self.low, self.high))
         for chunk in (chunk for own in split.detail for chunk in self._reader.chunks(own, EVERYTHING, small)):
@@ -150,6 +151,15 @@ class Window(Wrapping[Decoded], SourceReader[Decoded]):
     def decoder(self, inferred: Inferred, needs: Needs, fast: bool) -> Callable[[Decoded], Decoded]:
         conform = conformer(inferred.schema, prune(inferred.schema, needs))
         return lambda decoded: replace(decoded, batch=conform(decoded.batch))
+
+    @cached_property
+    def _compiled(self) -> tuple["_Cursor", Callable[[Any], Decoded]]:
+        """Once for all splits: an API may have thousands of pages."""
+        return self._cursor(), self._reader.decoder(self._inferred, EVERYTHING, self._is_large)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, or another process, compiles its own."""
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     @property
     def _is_large(self) -> bool:
