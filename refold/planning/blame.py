@@ -19,14 +19,17 @@ def sources_of(found: Mistake, graph: Graph, source_ids: Iterable[str]) -> list[
 
 
 def settings_of(found: Mistake, graph: Graph) -> str:
-    """The keys and values that its step or destination was given, as one text."""
-    node = node_of(found, graph)
+    return text_of(node_of(found, graph))
+
+
+def text_of(node: Node | None) -> str:
+    """The keys and values that a step or destination was given, as one text."""
     if isinstance(node, StepNode):
-        return _text_of(node.processor.model_dump())
-    return _text_of(node.target.options) if isinstance(node, TargetNode) else ""
+        return _joined(node.processor.model_dump())
+    return _joined(node.target.options) if isinstance(node, TargetNode) else ""
 
 
-def _text_of(settings: object) -> str:
+def _joined(settings: object) -> str:
     if isinstance(settings, dict):
         settings = list(settings.items())
-    return " ".join(map(_text_of, settings)) if isinstance(settings, list | tuple) else str(settings)
+    return " ".join(map(_joined, settings)) if isinstance(settings, list | tuple) else str(settings)

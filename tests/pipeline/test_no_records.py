@@ -139,3 +139,22 @@ def test_empty_files_in_folders_with_keys(run, tmp_path):
     (tmp_path / "in/day=2024-01-01/a.jsonl").touch()
     run("from: in\nsteps: [{filter: .price > 1}, {field_selector: [.id, .day]}]\nto: out.csv")
     assert (tmp_path / "out.csv").read_text().split() == ["id,day"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["update: {.: .payload}"],
+        ["""update: {.: 'merge(.payload, record("message", .m))'}"""],
+        ["""update: {.: 'merge(coalesce(.payload.after, .payload.before), record("op", .payload.op))'}"""],
+        ["nest: {prefixes: [buyer]}", "add: {t: 'concat(.buyer.name, .buyer.city)'}"],
+        ["update: {.: .data}", "update: {.: .object}"],
+        ["explode: .items", """update: {.: 'merge(.items, record("order", .number))'}"""],
+        ["""update: {.items: 'map(., merge(., record("n", position())))'}""", "add: {t: sum(.items.qty)}"],
+    ],
+)
+def test_fields_that_steps_take_from_inside(steps, run, tmp_path):
+    to = "to: {path: out.jsonl, mode: merge, key: .id, order: .seq}"
+    (tmp_path / "out.jsonl").write_text('{"id":1,"seq":2}\n')
+    listed = "".join(f"- {step}\n" for step in steps)
+    assert run(f"from: day.jsonl\nsteps:\n{listed}{to}") == [{"id": 1, "seq": 2}]
