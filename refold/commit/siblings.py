@@ -72,7 +72,9 @@ class Siblings(Destination):
                     )
             elif self.tables.has_child(suffix, stored.names):
                 stale.append(self._bind(suffix, stored))
-                if self._mode in ("append", "merge") and (path := self.tables.plain.get(suffix)):
+                if self._mode in ("append", "merge") and (
+                    path := self.tables.lone_item(suffix, stored.names)
+                ):
                     raise RunError(
                         f"cannot add to {self}: {path} is no array in these records, "
                         f"but its earlier values are in {stale[-1]}\n"

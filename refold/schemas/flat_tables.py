@@ -59,7 +59,7 @@ class FlatTables:
 
     def __init__(self, schema: pa.Schema, keys: Mapping[str, avpath.Expression]) -> None:
         self._keys = keys
-        self.plain: dict[str, str] = {}  # the path of all that is no array, by the suffix that it would give
+        self._plain: dict[str, _Part] = {}  # all that is no array, by the suffix that it would give
         flat = self._flattened(types.root_field(schema), "", "", "")
         self.root_columns = columns = {
             part.path: part.field.name for part in flat.parts if not _is_nested(part)
@@ -91,6 +91,13 @@ class FlatTables:
         levels = [_suffix(name.removesuffix(_INDEX)) for name in columns if name.endswith(_INDEX)]
         spelled = f"({'|'.join(map(re.escape, levels))})+"
         return set(self._keys) <= set(columns) and bool(levels and re.fullmatch(spelled, suffix))
+
+    def lone_item(self, suffix: str, columns: Sequence[str]) -> str | None:
+        """The path of what is no array here, but could be an element of that stored child."""
+        if not (plain := self._plain.get(suffix)):
+            return None
+        holds_records = "value" not in columns and not columns[-1].endswith(_INDEX)
+        return None if holds_records and not types.is_record(plain.field) else plain.path
 
     def _table(
         self,
@@ -138,7 +145,7 @@ class FlatTables:
             return _side_by_side(inner, lambda values: [view.values(values) for view in views])
         is_record = types.is_record(field)
         if name and (is_record or not (pa.types.is_nested(field.type) or pa.types.is_null(field.type))):
-            self.plain[suffix + _suffix(name)] = path
+            self._plain[suffix + _suffix(name)] = _Part(field, path)
         if not is_record:
             return _Flat([_Part(field.with_name(name or "value"), path)], lambda values: [values])
         inner = [

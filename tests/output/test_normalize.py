@@ -258,6 +258,14 @@ def test_a_day_with_only_lone_items(run, written, item):
     assert [row["id"] for row in written()["t_a"]] == [1, 2]
 
 
+def test_a_day_with_only_text_where_the_elements_are_records(run, written):
+    to = "path: out/t.jsonl, mode: append"
+    run([{"id": 1, "name": [{"family": "Ash"}]}, {"id": 2, "name": "Acme"}], to)
+    run([{"id": 3, "name": "Elm Ltd"}], to)
+    assert [row["name"] for row in written()["t"]] == [None, "Acme", "Elm Ltd"]
+    assert [row["id"] for row in written()["t_name"]] == [1]
+
+
 def test_an_incremental_source(run, written, tmp_path):
     (tmp_path / "in").mkdir()
     for day in (1, 2, 2):
