@@ -109,7 +109,9 @@ class Explode(Processor):
             message = f"only an array or a map can be exploded, not {types.describe(field)}"
             path = dotted(*route)
             hint = f"`update: {{{path}: '.{{true}}'}}` before it makes an array of the items"
-            if shapes.has_array(field) and any(map(shapes.has_fields, shapes.leaves(field))):
+            if pa.types.is_string(field.type):
+                hint += f"; to cut the text into items, write `update: {{{path}: 'split(., \",\")'}}`"
+            elif shapes.has_array(field) and any(map(shapes.has_fields, shapes.leaves(field))):
                 hint = f"`update: {{'{path}': '.[*]'}}` before it leaves out the values that are no items"
             elif shapes.has_array(field):
                 hint = f"give the lone values the elements' kind first, as in `update: {{{path}: string(.)}}`"

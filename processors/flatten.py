@@ -80,7 +80,9 @@ class Flatten(Processor):
         records = [route for route in routes if records_in(at := field_at(schema, route)) or _record(at)]
         field = field_at(schema, routes[0]) if routes and not records else None
         if field is not None and not pa.types.is_null(innermost(field).type):
-            raise mistake(f"only records can be flattened, not {types.describe(field)}", "path", index)
+            message = f"only records can be flattened, not {types.describe(field)}"
+            hint = "name its keys in a `field_selector`, or `explode` it" if types.is_map(field) else None
+            raise mistake(message, "path", index, hint=hint)
         return records
 
     def _leaves(self, column: Converted) -> list[Converted]:

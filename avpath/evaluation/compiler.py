@@ -157,7 +157,18 @@ def _call(node: tree.Call, scope: Scope) -> Selection:
         return choices.if_else(node, test, given, can_fail, scope)
     if node.name == "coalesce":
         return choices.coalesce(node, given, can_fail, scope)
+    if node.name == "length":
+        _check_what_is_counted(node, given[0], scope)
     return _call_on_any_shape(node, function, given, scope)
+
+
+def _check_what_is_counted(node: tree.Call, given: Selection, scope: Scope) -> None:
+    """An object that other array functions take for one item has another length as an object."""
+    first = given.strands[0]
+    if not given.many and first.place and shapes.is_surely_lone(first.field):
+        path = scope.text[slice(*node.spans[0])]
+        hint = f"write length({path}[*]) to count items, or length(keys({path})) to count keys"
+        raise scope.error(node, f"{path} is one object, which may stand for an array of one", hint)
 
 
 def _call_on_any_shape(

@@ -185,6 +185,8 @@ def _instead(holder: Strand) -> str:
     path = holder.label or "."
     if shapes.has_array(holder.field):
         return f"write {path}[*], which leaves out the values that are no items"
+    if holder.place is None and pa.types.is_boolean(holder.field.type):
+        return "give the items and the condition apart, as in any(.lines, .qty > 1)"
     lone = f"{path}{{true}} takes a lone item as an array of one"
     if types.is_map(holder.field):
         return f"write entries({path}) or values({path})"

@@ -30,7 +30,7 @@ MOMENT = Kind(
 )
 SINGLE = Kind("a single value", lambda kind: not pa.types.is_nested(kind), "print it with to_json(...)")
 BYTES = Kind("bytes", types.is_bytes)
-ARRAY = Kind("an array", pa.types.is_list)
+ARRAY = Kind("an array", pa.types.is_list, "if it is one in other files, write {true} after its path")
 MAP = Kind("a map", pa.types.is_map)
 
 

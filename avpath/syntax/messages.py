@@ -33,7 +33,7 @@ _HINTS = {
     ",": "a setting that takes several paths takes them as a list: [.a, .b]",
     "[": "write array(1, 2) for an array",
     "{": 'write record("name", value) for a record',
-    "|": "write || for 'or', or put several paths in brackets: (.a | .b)",
+    "|": "write || for 'or', (.a | .b) for several paths, or map(.a, .b) for a pipe over elements",
     "..": "a name or * must follow directly: ..name",
     "@": "the current item is a dot: .price",
     "?": _NOT_OPTIONAL,
@@ -55,7 +55,7 @@ def unexpected(text: str, position: int) -> PathSyntaxError:
         return bare_word(text, word.start(), word.group().rstrip())
     if piece.startswith("${"):
         hint: str | None = f"write ${piece.strip('${}')}: in an expression a parameter has no braces"
-    elif before.rstrip().endswith("??"):
+    elif before.rstrip().endswith("??") or piece == before[-1:] == "/":
         hint = "write coalesce(value, fallback)"
     elif piece == "=>" and re.search(r"\$\w+\s*$", before):
         hint = _HINTS["->"]

@@ -203,6 +203,8 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
         hint = None
         if isinstance(value, str):
             hint = f'a key goes in round brackets: ("{value}")'
+        elif isinstance(digits, tree.Path):
+            hint = "for a key or position that a field holds, write get(.object, .key)"
         elif not isinstance(digits, tree.Literal):
             hint = "a filter goes in braces: .books{.price < 10}"
         raise PathSyntaxError("a position is a whole number or a $name", self.text, node.position, hint)

@@ -15,6 +15,7 @@ from refold.pipeline.document import Document, Span, place_in
 from refold.pipeline.scalars import Plain
 
 _MAX_VALUES = 500_000  # aliases can make a small file stand for very many
+_BRACKETS_IN_FLOW = re.compile(r"[:-] +[{[](?:.*[ ,])?(?:\.\w+\??)+[{[]")
 _NO_BREAK_SPACE = re.compile(
     r"^[ -]*([\w.]+:)?\xa0", re.MULTILINE
 )  # in the layout, as pasted from a web page
@@ -44,11 +45,14 @@ def parse_document(text: str, file: str) -> Document:
         data = builder.build()
     except MarkedYAMLError as error:
         offset = min(error.problem_mark.index, len(text))
-        if "\t" in place_in(text, offset, file).source_line:
+        line = place_in(text, offset, file).source_line
+        if "\t" in line:
             raise builder.error("YAML does not allow a tab here", offset, "use spaces") from error
         hint = (
             "check the indentation; put 'single quotes' around a value that holds `: ` or starts with a sign"
         )
+        if _BRACKETS_IN_FLOW.search(line):
+            hint = "inside {...} or [...], put 'single quotes' around a path that has brackets"
         raise builder.error(f"not valid YAML: {error.problem}", offset, hint) from error
     except ReaderError as error:
         raise builder.error(f"not valid YAML: {error.reason}", error.position, "save it as UTF-8") from error
