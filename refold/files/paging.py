@@ -23,19 +23,27 @@ from refold.plugins.component import Component
 from refold.plugins.format import InputFormat, Split
 from refold.storage.location import File
 
-_STEP = re.compile(r'(?:\.(\w+)|\.("(?:[^"\\]|\\["\\])*")|\[(-?\d+)\])\??')
+_MATCH = r"""\{ *\.(?P<field>\w+) *=== *(?P<quote>["'])(?P<text>[^"'\\]*)(?P=quote) *\}\[0\]"""
+_STEP = re.compile(rf'(?:\.(\w+)|\.("(?:[^"\\]|\\["\\])*")|\[(-?\d+)\]|{_MATCH})\??')
+_PICK = re.compile(rf"{_MATCH}|\[-?\d+\]")
 _LEADS_ON = re.compile(r"next|continu|cursor|after", re.IGNORECASE)
 _ABSENT = object()
 
 
-def _steps(path: str) -> Iterator[str | int]:
+Step = str | int | tuple[str, str]  # a name, an index, or the first element whose field has that text
+
+
+def _steps(path: str) -> Iterator[Step]:
     at = 0
     while at < len(path) or not path:
         if not (step := _STEP.match(path, at)):
-            hint = "it has names and indexes, as in .meta.next or .data[-1].id"
+            hint = 'write it like .meta.next, .data[-1].id or .links{.rel === "next"}[0].href'
             hint = Suggestion.of(f".{path}") if path[:1].isalpha() else hint
             raise PathError("expected the path of a value in the reply", text=path, position=at, hint=hint)
-        yield int(step[3]) if step[3] else step[1] or json.loads(step[2], strict=False)
+        if step["field"]:
+            yield step["field"], step["text"]
+        else:
+            yield int(step[3]) if step[3] else step[1] or json.loads(step[2], strict=False)
         at = step.end()
 
 
@@ -167,10 +175,10 @@ class Walk:
         """A reply that is taken for one record is never empty, so the counting would not end."""
         reply = self._reply(page)
         for path, value in _members(reply):
-            if isinstance(value, list):
+            if isinstance(value, list) and isinstance(reply, dict):
                 raise RunError(f"{page}: the reply wraps its records\nname them, as in `records: {path}`")
 
-    def _reply(self, page: File, only: str | int | None = None) -> Any:
+    def _reply(self, page: File, only: Step | None = None) -> Any:
         """Given `only`, an object's other members may be left out, so that its records are not parsed."""
         assert isinstance(self._format, JsonInput)
         with self._format.open_text(page) as stream:
@@ -189,6 +197,8 @@ class Walk:
         for step in _steps(path):
             if isinstance(step, int) and isinstance(value, list):
                 value = value[step] if -len(value) <= step < len(value) else None
+            elif isinstance(step, tuple) and isinstance(value, list):
+                value = _first_with(value, *step)
             elif value is not None:
                 value = value.get(step, _ABSENT) if isinstance(value, dict) else _ABSENT
         if value is _ABSENT and self._pages == 1 and not path.endswith("?"):
@@ -200,17 +210,33 @@ class Walk:
         return str(value)
 
 
+def _first_with(elements: list[Any], field: str, text: str) -> Any:
+    having = [each for each in elements if isinstance(each, dict) and field in each]
+    return next((each for each in having if each[field] == text), None if having or not elements else _ABSENT)
+
+
 def _refuse_misspelling(page: File, path: str, reply: Any) -> None:
     """A last page may lack the value. But with a wrong path, the first page would pass for the last."""
     filled = [name for name, value in _members(reply) if value and not isinstance(value, dict | list)]
-    alike = get_close_matches(path, filled, n=1, cutoff=0.8) or list(filter(_LEADS_ON.search, filled))
-    if alike or not isinstance(reply, dict):
-        hint = f"did you mean {alike[0]}?" if alike else "leave `pages` out to follow a `Link` header."
-        raise RunError(f"{page}: the reply has no {path}\n{hint} If it is the only page, write {path}?")
+    plain = _PICK.sub("[0]", path)
+    alike = get_close_matches(plain, filled, n=1, cutoff=0.8)
+    alike += [name for name in filled if _LEADS_ON.search(name) and "[0]" not in name]
+    if not alike and isinstance(reply, dict):
+        return
+    if not alike:
+        hint = "leave `pages` out to follow a `Link` header."
+    elif alike[0] == plain:
+        hint = "no element has the field in the braces."
+    else:
+        pick = _PICK.search(path)
+        hint = f"did you mean {alike[0].replace('[0]', pick[0], 1) if pick else alike[0]}?"
+    raise RunError(f"{page}: the reply has no {path}\n{hint} If it is the only page, write {path}?")
 
 
 def _members(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """All that is reached by names alone."""
+    """All that is reached by names and first elements."""
+    if isinstance(value, list) and value:
+        yield from _members(value[0], f"{path}[0]")
     for name, member in value.items() if isinstance(value, dict) else ():
         yield path + dotted(name), member
         yield from _members(member, path + dotted(name))

@@ -4,6 +4,7 @@ import pickle
 import time
 import zipfile
 from base64 import b64encode
+from contextlib import nullcontext
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -98,6 +99,27 @@ def test_csv_pages_are_counted_too(serve, tmp_path):
         f"from: {{path: 'http://{host}/a.csv', pages: {{offset: skip}}}}\nto: o.jsonl", tmp_path
     ).run()
     assert json_lines(tmp_path / "o.jsonl") == [{"n": 1}, {"n": 2}, {"n": 3}]
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ('.link{.relation === "next"}[0].url', None),
+        ('.link{.relation === "next"}[0].uri', r"did you mean .*\[0\]\.url\?"),
+        ('.link{.rel === "next"}[0].url', "no element has the field"),
+        (".link.url", r"did you mean \.link\[0\]\.url"),
+        (".link[-1].urll", r"did you mean \.link\[-1\]\.url\?"),
+        (".links[-1].url", r"did you mean \.link\[-1\]\.url\?"),
+    ],
+)
+def test_the_next_address_among_links(serve, tmp_path, path, cause):
+    links = [{"relation": "self", "url": "/a"}, {"relation": "next", "url": "/b"}]
+    replies = {"/a": {"link": links, "entry": [{"n": 1}]}, "/b": {"link": links[:1], "entry": [{"n": 2}]}}
+    host = serve(lambda exchange: exchange.send(200, json.dumps(replies[exchange.path]).encode()))
+    source = f"{{path: 'http://{host}/a', records: .entry, pages: {{url: '{path}'}}}}"
+    with pytest.raises(RunError, match=cause) if cause else nullcontext():
+        pipeline_of(f"from: {source}\nto: out.jsonl", tmp_path).run()
+        assert json_lines(tmp_path / "out.jsonl") == [{"n": 1}, {"n": 2}]
 
 
 def test_the_last_record_may_be_the_cursor(serve, tmp_path):
