@@ -24,7 +24,7 @@ AVRO = _built_in("avro", "Avro", rb"Obj\x01", expansion=4)
 CSV = _built_in("csv", "Csv")
 EXCEL = _built_in("excel", "Excel")
 JSON = _built_in("json", "Json")
-JSON_LINES = _built_in("json", "JsonLines", rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]')
+JSON_LINES = _built_in("json", "JsonLines", rb'(\xef\xbb\xbf)?\s*((\[\s*)?\{\s*["}]|\[\s*\]\s*$)')
 ORC = Format("refold.formats.orc:OrcInput", "refold.formats.orc:OrcOutput", rb"ORC(?![ -~]{8})", expansion=4)
 OTHER_WORKBOOK = Format(EXCEL.reads)  # these are not written
 PARQUET = _built_in("parquet", "Parquet", rb"PAR1", expansion=4)

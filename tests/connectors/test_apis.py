@@ -122,6 +122,12 @@ def test_the_next_address_among_links(serve, tmp_path, path, cause):
         assert json_lines(tmp_path / "out.jsonl") == [{"n": 1}, {"n": 2}]
 
 
+def test_an_empty_array_at_an_address_with_no_ending(serve, tmp_path):
+    host = serve(lambda exchange: exchange.send(200, b"[\n\n]\n"))
+    pipeline_of(f"from: http://{host}/issues\nto: out.jsonl", tmp_path).run()
+    assert json_lines(tmp_path / "out.jsonl") == []
+
+
 def test_the_last_record_may_be_the_cursor(serve, tmp_path):
     bodies = {"/a": b'[{"id": 1}, {"id": 2}]', "/a?after=2": b"[]"}
     host = serve(lambda exchange: exchange.send(200, bodies[exchange.path]))
