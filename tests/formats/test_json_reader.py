@@ -133,6 +133,12 @@ def test_records_below_a_path(path, opened, fast):
         assert read_records(opened(text, records=path), fast=fast) == RECORDS
 
 
+@pytest.mark.parametrize("path", [".entry?.resource", ".entry.resource?"])
+def test_a_path_that_may_be_missing(path, opened, fast):
+    bundles = '{"total": 0}\n{"entry": [{"resource": {"id": 1}}]}'
+    assert read_records(opened(bundles, records=path), fast=fast) == [{"id": 1}]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -50,7 +50,10 @@ class Documents:
     With `entries`, those are the entries of the objects there.
     """
 
-    def __init__(self, window: Window, path: Sequence[str], entries: bool, is_table: bool) -> None:
+    def __init__(
+        self, window: Window, path: Sequence[str], entries: bool, is_table: bool, may_lack: bool
+    ) -> None:
+        self.may_lack = may_lack  # whether a value without the path just has no records
         self.is_table = is_table  # else an array of arrays of objects is pages of records
         self.entries = entries
         self.window = window
@@ -104,8 +107,9 @@ class Documents:
                 yield from self._value(path[1:], depth + 1)
             else:
                 self._skip()
-        if path[0] not in keys:
+        if path[0] not in keys and not self.may_lack:
             hint = did_you_mean(path[0], keys, ".{}") or "the object is empty"
+            hint += "\nif a file may have no records, end `records` with `?`" * (not self.entries)
             raise self._error(f"`records` names .{path[0]}, which is not there; {hint}")
 
     def _objects(self) -> Iterator[None]:

@@ -32,7 +32,7 @@ CHUNK_BYTES = 8 << 20
 SMALL_CHUNK_BYTES = 64 << 10
 _TOO_LARGE = "if it holds the records, name their array in `records`"
 _FIELD_STEP = r'\.(?:(\w+)|("(?:[^"\\]|\\.)*"))'
-_RECORDS_PATH = re.compile(rf"\$?(?:{_FIELD_STEP}|\.?\[\*?\])*(?:\.\*)?|\.")
+_RECORDS_PATH = re.compile(rf"\$?(?:{_FIELD_STEP}\??|\.?\[\*?\])*(?:\.\*)?|\.")
 _WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0[^\0]\0|[^\0]\0[^\0]\0|\0\0[\0\xfe]|[^\0]\0\0\0")
 
 
@@ -42,7 +42,8 @@ class JsonInput(TextInput):
     records: str | None = Field(
         default=None,
         description="The path of the array that holds the records, such as `.data.items`. "
-        "With a final `.*`, each entry of the object there is a record of `key` and `value`.",
+        "With a final `.*`, each entry of the object there is a record of `key` and `value`. "
+        "With a `?` after a name, a document that lacks the path has no records.",
     )
     header: bool | None = Field(
         default=None,
@@ -80,6 +81,7 @@ class JsonReader(Reader[Chunk]):
         self.declared = declared
         self.path = _field_names(options.records)
         self.entries = (options.records or "").endswith(".*")
+        self.may_lack = "?" in re.sub(_FIELD_STEP, "", options.records or "")
         self.chunk_bytes = CHUNK_BYTES
         self.widths: Widths | None = None
         self.undecided: list[Route] = []
@@ -167,7 +169,7 @@ class JsonReader(Reader[Chunk]):
                 return
             is_table = self.options.header is not None
             is_lines = not self.path and not self.entries and holds_lines(window, is_table)
-            documents = Documents(window, self.path, self.entries, is_table)
+            documents = Documents(window, self.path, self.entries, is_table, self.may_lack)
             chunks = cut_lines(window) if is_lines else documents.chunks()
             yield from with_columns(chunks, file, self.options.header, self.declared)
 
