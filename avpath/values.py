@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from itertools import pairwise, starmap
+from itertools import pairwise, repeat, starmap
 from typing import Any
 
 import pyarrow as pa
@@ -32,7 +32,6 @@ def to_python(array: pa.Array, field: pa.Field) -> list[Any]:
     """A date or time that `datetime` cannot hold (nanoseconds, a year past 9999) comes as ISO 8601 text."""
     if not pa.types.is_nested(field.type):
         return _scalars(array, field)
-    present = array.is_valid().to_pylist()
     if types.is_array(field) or types.is_map(field):
         values = _collections(array, field)
     else:
@@ -43,9 +42,10 @@ def to_python(array: pa.Array, field: pa.Field) -> list[Any]:
         if types.is_union(field):
             values = [None if row[0] is None else row[row[0] + 1] for row in rows]
         else:
-            names = [child.name for child in field.type]
-            values = [dict(zip(names, row, strict=True)) for row in rows]
-    return [value if is_present else None for value, is_present in zip(values, present, strict=True)]
+            values = list(map(dict, map(zip, repeat(field.type.names), rows)))
+    for row in pc.indices_nonzero(array.is_null()).to_pylist():
+        values[row] = None
+    return values
 
 
 def _collections(array: pa.Array, field: pa.Field) -> list[Any]:
@@ -59,22 +59,22 @@ def _collections(array: pa.Array, field: pa.Field) -> list[Any]:
 
 
 def _scalars(array: pa.Array, field: pa.Field) -> list[Any]:
-    if not pa.types.is_temporal(field.type):
-        return list(array.to_pylist())
-    return [_moment(array[row : row + 1], field) for row in range(len(array))]
+    return _moments(array, field) if pa.types.is_temporal(field.type) else list(array.to_pylist())
 
 
-def _moment(single: pa.Array, field: pa.Field) -> Any:
+def _moments(array: pa.Array, field: pa.Field) -> list[Any]:
     kind = field.type
     try:
         if getattr(kind, "unit", None) == "ns":
             micros = pa.time64("us") if pa.types.is_time(kind) else pa.timestamp("us", kind.tz)
-            return single.cast(micros)[0].as_py()
-        return single[0].as_py()
+            return list(array.cast(micros).to_pylist())
+        return list(array.to_pylist())
     except (OverflowError, ValueError):
+        if len(array) > 1:
+            return [_moments(array[row : row + 1], field)[0] for row in range(len(array))]
         from avpath.arrow.printing import scalar_text
 
-        return scalar_text(single, field)[0].as_py()
+        return list(scalar_text(array, field).to_pylist())
 
 
 def from_records(records: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.RecordBatch:
