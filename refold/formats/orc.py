@@ -18,7 +18,7 @@ from refold.plugins.format import FileWriter
 from refold.schemas import nesting
 
 _SCHEMA_NOTE = b"orc.refold_schema"  # on the first column
-_STRIPE_BYTES = 16 << 20  # a stripe is read whole
+_STRIPE_BYTES = 4 << 20  # a stripe is read whole, and may be fifteen times as large then
 
 
 class OrcInput(ArrowInput):
