@@ -9,14 +9,14 @@ import json
 import multiprocessing
 import os
 import re
-import resource
 import shutil
+import sqlite3
 import sys
 import tempfile
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 from pathlib import Path
@@ -66,7 +66,7 @@ CHANGES = [{"filter": ".id % 10 == 0"}, {"update": {".owner.email": "upper(.)"}}
 PARTITIONED = {"path": "out/parts/", "format": "parquet", "partition_by": "quantity"}
 SQLITE = {"path": "out/a.sqlite", "table": "t"}
 POSTGRESQL = {"path": "postgresql://bench/features", "table": "t"}
-PAGED = {"path": "${api}", "records": ".data", "pages": {"cursor": ".next", "query": "after"}}
+PAGED = {"path": "http://API", "records": ".data", "pages": {"cursor": ".next", "query": "after"}}
 EACH = {"each": ".items", "fields": {"sku": ".sku", "size": "length(.sku) * ^.id", "at": "position()"}}
 NAMED = "map(.visits, $visit -> map(^.items, concat($visit.place, .sku)))"
 CONTEXT = {"file": "$source_file", "day": "$as_of", "started": "$run_started"}
@@ -172,8 +172,7 @@ class Pages(BaseHTTPRequestHandler):
 def timed(call: Any, *arguments: Any) -> Measurement:
     started, cpu = time.perf_counter(), time.process_time()
     call(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return Measurement(time.perf_counter() - started, peak, time.process_time() - cpu)
+    return Measurement(time.perf_counter() - started, 0, time.process_time() - cpu)
 
 
 def run_in_python(path: Path) -> None:
@@ -267,27 +266,33 @@ class Bench:
             return measure([REFOLD, "schema", "diff", lines, lines])
         if name.startswith("frames") and way == "python":
             return self.in_python(through_frames, name.split()[-1], avro)
-        return self.stream_merge(lines) if (name, way) == ("stream merge", "server") else None
+        return self.stream_merge(lines, records) if (name, way) == ("stream merge", "server") else None
 
-    def stream_merge(self, lines: str) -> Measurement:
-        """From the first push until a Delta table has the last record, on a server of its own."""
+    def stream_merge(self, lines: str, records: int) -> Measurement:
+        """From the first push until a SQLite table has the last record, on a server of its own."""
 
         def push(client: Client) -> None:
             with open(lines, "rb") as file:
                 while part := b",".join(islice(file, PUSH_RECORDS)):
                     client.open("/streams/changes/records", b'{"records": [%s]}' % part).read()
 
-        def is_idle(client: Client, _: None) -> bool:
+        def is_running(client: Client, _: None) -> bool:
             (status,) = json.load(client.open("/deployments"))["deployments"]
-            return status["state"] == "running" and not status["lag"]["changes"]
+            return status["state"] == "running"
+
+        def is_stored(*_: object) -> bool:
+            place = f"file:{folder}/a.sqlite?mode=ro"
+            with suppress(sqlite3.OperationalError), closing(sqlite3.connect(place, uri=True)) as database:
+                return database.execute("SELECT max(id) FROM t").fetchone() == (records - 1,)
+            return False
 
         source = {"stream": "changes", "schema": str(self.folder / "agreed.avsc")}
         to = {"path": "a.sqlite", "table": "t", "roll_every": "1s"} | MERGE
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
             Path(folder, "stream.yaml").write_text(json.dumps({"from": source, "to": to}))
             with server(folder) as port:
-                on_server(port, bool, is_idle)
-                return on_server(port, push, is_idle)
+                on_server(port, bool, is_running)
+                return on_server(port, push, is_stored)
 
 
 def shown(result: Measurement | None) -> str:
@@ -296,12 +301,14 @@ def shown(result: Measurement | None) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="a regular expression for the features' names")
+    parser.add_argument(
+        "--only", default="", help="a regular expression for the features to time beside the copies"
+    )
     parser.add_argument("--records", type=int, nargs="+", default=[1000, 250_000], help="at most 250,000")
     parser.add_argument("--ways", nargs="+", choices=(ways := ["cli", "python", "server"]), default=ways)
     parser.add_argument("--seed", type=int, default=18)
     options = parser.parse_args()
-    names = [name for name in [*FEATURES, *OTHERS] if re.search(options.only, name)]
+    names = [name for name in [*FEATURES, *OTHERS] if re.search(f"^copy |{options.only}", name)]
     cases = [(way, records) for records in options.records for way in options.ways]
     WORK.mkdir(exist_ok=True)
     with ExitStack() as stack:
