@@ -39,7 +39,7 @@ def main() -> None:
     preview = [REFOLD, "preview", refold_command("customers", large, WORK / "out.parquet")[-1]]
     show("`refold preview`, 4 million records", preview)
     call = f"import refold; refold.select({large!r}, {SHAPES['customers'].selector!r})"
-    show("`refold.select` in Python, 4 million records to a table", [sys.executable, "-c", call])
+    show("`refold.select` in Python, 4 million records to a table", [sys.executable, "-Pc", call])
     for sign in ("==", "==="):
         where = f'.location.country {sign} "Côte d\'Ivoire"'
         command = [REFOLD, "select", large, "id=.id", "--where", where, "--to", WORK / "out.parquet"]
