@@ -36,7 +36,8 @@ export const startRun = once(async (session, key) => {
   while (!session.signal.aborted) {
     session.run = { ...run, text };
     session.emit("run", run);
-    if (!isUnfinished(run)) return session.refresh(); // a destination may now need a mode
+    if (run.status === "Complete") session.refresh(); // a destination may now need a mode
+    if (!isUnfinished(run)) return;
     await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
     run = await get(`runs/${run.id}`);
   }
