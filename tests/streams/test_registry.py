@@ -87,6 +87,7 @@ def test_written_schemas_are_registered(cluster, registry):
     registry.save(NUMBERS + "to: {stream: out, key: {id: .n}, tombstone: .n < 0}")
     with cluster.served() as client:
         push(client, "numbers", numbers(1, -1))
+        status(client, state="running")
         assert read(client, "out", 2) == [{"n": 1}, None]
     assert [
         (registry.decode("out", key, "key"), registry.decode("out", value))
