@@ -21,7 +21,6 @@ _STANDBY = "StandbyException"
 _NOT_NOW = {_STANDBY, "RetriableException", "SafeModeException"}
 # Hadoop wraps a refusal, such as a standby's of a token, by writing its class into the message.
 _WRAPPED_CLASS = re.compile(r"\b\w+Exception\b")
-_NO_DATANODE = "Failed to find datanode"  # which a standby may say first, as a bare IOException
 # What HttpFS passes on while it has no NameNode itself.
 _GATEWAY_CUT_OFF = {"ConnectException", "ConnectTimeoutException", "EOFException", "SocketTimeoutException"}
 _ERROR_NUMBERS = {
@@ -58,12 +57,12 @@ class Client(hdfs.Client):  # type: ignore[misc]
 
     def call(self, operation: str, path: str, url: str, **parameters: object) -> requests.Response:
         """`operation` is a raw endpoint of the base class, whose public methods lack options that we need."""
-        with self._translated(url):
+        with self._translated(url, operation):
             response: requests.Response = getattr(self, operation)(path, delegation=self._token, **parameters)
         return response
 
     def upload(self, location: str, url: str, body: bytes | Iterator[bytes]) -> None:
-        with self._translated(url):
+        with self._translated(url, "upload"):
             response = self._request("PUT", location, data=body, allow_redirects=False)
             if response.status_code != 201:
                 raise _Refusal(errno.EIO, f"the DataNode answered with HTTP {response.status_code}")
@@ -90,7 +89,9 @@ class Client(hdfs.Client):  # type: ignore[misc]
         cause = message.splitlines()[0]
         is_wrapper = kind not in _ERROR_NUMBERS or kind in ("SecurityException", "InvalidToken")
         kinds = {kind, *(_WRAPPED_CLASS.findall(message) if is_wrapper else ())}
-        if kinds & _NOT_NOW or kind in _GATEWAY_CUT_OFF or (is_wrapper and _NO_DATANODE in message):
+        # All that `_create` asks for is a DataNode. A standby that knows none says so before it says standby.
+        lacks_datanode = kind == "IOException" and self._call.operation == "_create"
+        if kinds & _NOT_NOW or kind in _GATEWAY_CUT_OFF or lacks_datanode:
             raise self._not_now(cause, response, from_standby=_STANDBY in kinds)
         raise _Refusal(_ERROR_NUMBERS.get(kind, errno.EIO), cause)
 
@@ -102,19 +103,18 @@ class Client(hdfs.Client):  # type: ignore[misc]
 
     def _foreign_answer(self, response: requests.Response) -> Exception:
         """The error for an answer that is not WebHDFS's own. Its 404 does not mean that a file is missing."""
-        if "Hadoop IPC port" in response.text:
-            return _Refusal(errno.EPROTO, "this is the NameNode's RPC port; use its HTTP port, usually 9870")
         status = refusal(response, self._token)
         if response.status_code in TEMPORARY_STATUSES:
             return self._not_now(status, response)
         if response.status_code in (401, 403):
             hint = "check the connection's user or token, or set `kerberos: true` and run kinit"
             return _Refusal(errno.EACCES, f"HDFS refused the credentials ({status}); {hint}")
-        return _Refusal(errno.EPROTO, f"the server does not answer as WebHDFS does ({status})")
+        hint = "use the NameNode's HTTP port, usually 9870, and not its RPC port"
+        return _Refusal(errno.EPROTO, f"the server does not answer as WebHDFS does ({status}); {hint}")
 
     @contextmanager
-    def _translated(self, url: str) -> Iterator[None]:
-        self._call.url, self._call.most_telling = url, None
+    def _translated(self, url: str, operation: str) -> Iterator[None]:
+        self._call.url, self._call.operation, self._call.most_telling = url, operation, None
         try:
             with as_os_errors(url):
                 yield

@@ -22,6 +22,7 @@ from refold.plugins.conformance import (
 from refold.plugins.gateway import HANG_UP, Gateway, Reply
 from refold.storage.location import Location
 from support.daemons import free_port
+from support.hadoop import HdfsCluster
 
 
 def at(port, path="/file", **settings):
@@ -259,6 +260,24 @@ def test_a_standby_is_asked_only_once(hdfs_cluster, folder, serve, standby):
     pair = Hdfs(scheme="hdfs", authority="warehouse", namenodes=namenodes, retries=0)
     assert read(write(Location(pair, folder.path) / "file", b"data")) == b"data"
     assert len(asked) == 1
+
+
+def test_a_namenode_that_has_no_datanode_yet_is_waited_for(tmp_path, monkeypatch):
+    cluster, pauses = HdfsCluster(tmp_path), []
+    with cluster.name_node(), monkeypatch.context() as patch:
+        patch.setattr(time, "sleep", pauses.append)
+        with pytest.raises(OSError, match="datanode"):
+            write(at(cluster.port, retries=2), b"data")
+    assert len(pauses) == 2
+
+
+def test_another_bare_io_exception_is_not_waited_for(serve, monkeypatch):
+    monkeypatch.setattr(time, "sleep", (pauses := []).append)
+    failed = exception("IOException", "The disk is broken")
+    connector = Hdfs(scheme="webhdfs", authority=serve(lambda it: it.send(403, failed.body)))
+    with pytest.raises(OSError, match="The disk is broken"):
+        connector.stat("/file")
+    assert not pauses
 
 
 def test_a_path_that_names_an_exception_is_not_taken_for_one(serve):

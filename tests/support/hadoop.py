@@ -3,7 +3,7 @@
 import getpass
 import os
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -74,18 +74,15 @@ class HdfsCluster:
         done = subprocess.run(self._command(main, *arguments), capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
+    def name_node(self):
+        main, log = "server.namenode.NameNode", self.folder / "namenode.log"
+        self._run(main, "-format", "-nonInteractive")
+        return serving(self._command(main), log, lambda: listens(self.rpc_port))
+
     @contextmanager
     def running(self):
-        name_node, data_node = "server.namenode.NameNode", "server.datanode.DataNode"
-        name_log, data_log = self.folder / "namenode.log", self.folder / "datanode.log"
-        self._run(name_node, "-format", "-nonInteractive")
-        with ExitStack() as servers:
-            servers.enter_context(serving(self._command(name_node), name_log, lambda: listens(self.rpc_port)))
-            servers.enter_context(
-                serving(
-                    self._command(data_node), data_log, lambda: "sent block report" in data_log.read_text()
-                )
-            )
+        command, log = self._command("server.datanode.DataNode"), self.folder / "datanode.log"
+        with self.name_node(), serving(command, log, lambda: "sent block report" in log.read_text()):
             yield self
 
     def request(self, method, path, op, **parameters):
