@@ -88,6 +88,16 @@ def test_the_text_decides_the_layout(layout, opened, fast):
     assert 0 <= reader.files[0].size - sum(chunk.size for chunk in chunks) < 10
 
 
+@pytest.mark.parametrize("cut_in", [[1] * 40_000, "a," * 40_000], ids=["an array", "a string"])
+def test_a_first_record_may_be_longer_than_what_tells_the_layout(cut_in, opened):
+    text = '{"a": [\n{"b": 1}\n], "long": %s}' % json.dumps(cut_in)  # noqa: UP031
+    assert read_records(opened(text)) == [{"a": [{"b": 1}], "long": cut_in}]
+
+
+def test_a_long_file_whose_first_line_is_cut_short_still_holds_lines(opened):
+    assert [line for line, _ in failures(opened('{"id": [\n' + LINES))] == [1]
+
+
 @pytest.mark.parametrize("text", ["", "\ufeff", " \n\n", "[]", "[\n]\n"])
 def test_no_records(text, opened):
     assert read_records(opened(text)) == []

@@ -120,12 +120,22 @@ def _is_value(text: bytes) -> bool:
 
 
 def _is_sequence(head: bytes, is_whole: bool) -> bool:
+    # The last token may be cut anywhere, which would look like another mistake.
+    text = head if is_whole else head[: head.rfind(b",") + 1]
     try:
-        # The last token may be cut anywhere, which would look like another mistake.
-        values = _syntax.decode_lines(head if is_whole else head[: head.rfind(b",") + 1])
+        values = _syntax.decode_lines(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        return not is_whole and "truncated" in str(error)
+        return not is_whole and _lacks_only_its_end(text, error)
     return len(values) > 1 or b"\n" in head.strip()
+
+
+def _lacks_only_its_end(text: bytes, error: Exception) -> bool:
+    """A mistake within the text is met first whatever follows, so only an early end gives way to another."""
+    try:
+        _syntax.decode_lines(text + b"\0")
+    except (msgspec.DecodeError, RecursionError) as other:
+        return other.args != error.args
+    return False
 
 
 def _after_newline(window: Window, start: int) -> int | None:
