@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from refold.files.layout import Layout, Mode
 from refold.files.output.destination import FileDestination
-from refold.formats.text import TextOutput
-from refold.plugins.format import File, FileWriter, Writer
+from refold.formats.text import LinesFile, TextOutput
+from refold.plugins.format import File, Writer
 from refold.plugins.sink import Destination
 from refold.storage.location import Location
 
@@ -38,20 +38,9 @@ class _LinesWriter(Writer[bytes]):
     def encode(self, batch: pa.RecordBatch, fast: bool) -> bytes:
         return bytes(self.options.compress("".join(batch.column(0).to_pylist()).encode()))
 
-    def start(self, stream: BinaryIO, existing: File | None = None) -> "_LinesFile":
+    def start(self, stream: BinaryIO, existing: File | None = None) -> LinesFile:
         if existing:
             with existing.open() as earlier:
                 shutil.copyfileobj(earlier, stream)
         stream.write(self.options.compress(b""))
-        return _LinesFile(stream)
-
-
-class _LinesFile(FileWriter[bytes]):
-    def __init__(self, stream: BinaryIO) -> None:
-        self.stream = stream
-
-    def write(self, piece: bytes) -> None:
-        self.stream.write(piece)
-
-    def finish(self) -> None:
-        """Lines need no ending."""
+        return LinesFile(stream)

@@ -12,7 +12,7 @@ from zlib_ng import zlib_ng
 
 from refold.errors import RunError
 from refold.formats.endings import COMPRESSION_ENDINGS, compression_marked, compression_of
-from refold.plugins.format import File, InputFormat, OutputFormat
+from refold.plugins.format import File, FileWriter, InputFormat, OutputFormat
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -123,6 +123,19 @@ class TextInput(InputFormat):
             return by_ending
         with self._naming_failures(file):
             return compression_marked(file.first_bytes())
+
+
+class LinesFile(FileWriter[bytes | pa.Buffer]):
+    """Finished lines, which need nothing between them or after them."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.stream = stream
+
+    def write(self, piece: bytes | pa.Buffer) -> None:
+        self.stream.write(piece)
+
+    def finish(self) -> None:
+        pass
 
 
 class TextOutput(OutputFormat):

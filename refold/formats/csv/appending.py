@@ -15,11 +15,12 @@ from refold.formats.csv.cells import Cells, read_cells
 from refold.formats.csv.cutting import Chunk, piece_of
 from refold.formats.csv.dialect import LINE_END, Dialect
 from refold.formats.csv.layout import BLANK, TITLES, Layout, NotUtf8Error
-from refold.formats.csv.lines import Lines, Piece, header_line, joined_lines, needs_quotes, quoted
+from refold.formats.csv.lines import Piece, header_line, joined_lines, needs_quotes, quoted
 from refold.formats.csv.options import CsvWriting
 from refold.formats.csv.reader import CsvInput, CsvReader
 from refold.formats.csv.totals import TOTALS, ends_oddly
 from refold.formats.names import unique_names
+from refold.formats.text import LinesFile
 from refold.plugins.format import File, FileWriter, Split
 
 
@@ -67,7 +68,7 @@ def _carry_over(
         shutil.copyfileobj(old, stream)
     if ending not in b"\r\n":
         appender.put(appender.line_end.encode())
-    return Lines(stream) if appender.changes_nothing else appender
+    return LinesFile(stream) if appender.changes_nothing else appender
 
 
 def _reader(options: CsvWriting, existing: File) -> CsvReader:
@@ -107,7 +108,7 @@ def _widen(reader: CsvReader, appender: "_Appender") -> None:
         appender.put_cells(cells, {name: name for name in chunk.layout.names})
 
 
-class _Appender(Lines):
+class _Appender(LinesFile):
     """The records are encoded before the file is known, so it takes their lines apart again."""
 
     def __init__(
@@ -144,8 +145,7 @@ class _Appender(Lines):
     def write(self, piece: Piece) -> None:
         if not len(piece):
             return
-        compression = self.options.compression or "none"
-        codec = {"none": None, "bzip2": "bz2"}.get(compression, compression)
+        codec = {"none": None, "bzip2": "bz2"}.get(self.options.compression, self.options.compression)
         lines = piece_of(self.ours.dialect, pa.input_stream(pa.py_buffer(piece), compression=codec).read())
         chunk = Chunk(self.file, self.ours, lines, 0, None, 0, 0, False, {})
         self.put_cells(

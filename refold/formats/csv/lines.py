@@ -1,6 +1,6 @@
 """Cells as lines of text, with quotes where a reader needs them."""
 
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,22 +12,10 @@ from refold.formats.csv import formulas
 from refold.formats.csv.looks import is_amount, is_figure
 from refold.formats.csv.options import CsvWriting
 from refold.formats.csv.sniffing import DELIMITERS, RARE_DELIMITER
-from refold.plugins.format import FileWriter
 
 Piece: TypeAlias = bytes | pa.Buffer
 
 _EMPTY_TEXT = '""'
-
-
-class Lines(FileWriter[Piece]):
-    def __init__(self, stream: BinaryIO) -> None:
-        self.stream = stream
-
-    def write(self, piece: Piece) -> None:
-        self.stream.write(piece)
-
-    def finish(self) -> None:
-        """Nothing marks the end of a CSV file."""
 
 
 def joined_lines(cells: list[pa.StringArray], delimiter: str, ends: str | pa.StringArray) -> Piece:

@@ -11,9 +11,10 @@ from avpath.arrow.numbers import is_number
 from avpath.arrow.printing import scalar_text
 from avpath.errors import BadValuesError
 from refold.formats.csv import formulas
-from refold.formats.csv.lines import Lines, Piece, header_line, joined_lines, needs_quotes, quoted
+from refold.formats.csv.lines import Piece, header_line, joined_lines, needs_quotes, quoted
 from refold.formats.csv.options import CsvWriting, Delimiter
 from refold.formats.csv.sniffing import DELIMITERS
+from refold.formats.text import LinesFile
 from refold.plugins.format import File, FileWriter, Writer
 
 _IN_NUMBERS = ".+-"
@@ -61,7 +62,7 @@ class CsvWriter(Writer[Piece]):
                 return appender
         names = self.schema.names if self.options.header else []
         stream.write(self.options.compress(header_line(self.options, names) + b"\n" if names else b""))
-        return Lines(stream)
+        return LinesFile(stream)
 
     def _only_empty_text(self, batch: pa.RecordBatch) -> pa.BooleanArray | None:
         """The records of empty text and then nulls, if there are any. A CRLF tells them from all nulls."""
