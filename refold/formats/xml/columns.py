@@ -120,7 +120,8 @@ class Builder:
             self._reject(records[row], f"{path} is missing")
         records, children = np.where(present, records, -1), []
         for child in field.type:
-            rows, parts = groups.get(child.name, NO_PARTS)
+            group = groups.get(child.name, NO_PARTS)
+            rows, parts = group.rows, group.items
             own, counts = path + dotted(child.name), np.bincount(rows, minlength=len(items))
             if types.is_array(child):
                 members = types.member(child), types.member(known[child.name])

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, repeat
 from operator import attrgetter, is_, itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from refold.formats.xml.elements import GAP
@@ -86,20 +87,20 @@ class Items:
         return _Attributes(_rows(counts), keys, values, _mask(pc.starts_with(keys, _NIL)))
 
     def _attribute_parts(self) -> tuple[pa.Array, "Parts"]:
-        rows, keys, values, is_nil = self._attributes
-        keys = pc.binary_replace_slice(keys.filter(~is_nil), 0, 0, "@")
-        return keys, Parts(rows[~is_nil], Items.of_texts(values.filter(~is_nil)))
+        found, kept = self._attributes, ~self._attributes.is_nil
+        keys = pc.binary_replace_slice(found.keys.filter(kept), 0, 0, "@")
+        return keys, Parts(found.rows[kept], Items.of_texts(found.values.filter(kept)))
 
     @cached_property
     def _children(self) -> "Parts":
         return Parts(_rows(self._sizes), Items.of(chain.from_iterable(self._elements[self._sizes > 0])))
 
     def _child_parts(self) -> tuple[pa.Array, "Parts"]:
-        rows, children = self._children
+        rows, children = self._children.rows, self._children.items
         return _texts(map(attrgetter("tag"), children._elements)), Parts(rows, children._without_nils())
 
     def _without_nils(self) -> "Items":
-        rows, _, values, is_nil = self._attributes
+        rows, values, is_nil = self._attributes.rows, self._attributes.values, self._attributes.is_nil
         if not is_nil.any():
             return self
         is_empty = (np.bincount(rows, minlength=len(self)) == 1) & (self._sizes == 0)
@@ -111,7 +112,7 @@ class Items:
     def _text_parts(self) -> tuple[pa.Array, "Parts"]:
         is_bare = np.fromiter(map(is_, self._elements, repeat(_BARE)), bool, len(self))
         has_text = _is_filled(self.texts) | (is_bare & _mask(pc.not_equal(self.texts, "")))
-        parents, children = self._children
+        parents, children = self._children.rows, self._children.items
         has_text[parents[_is_filled(_texts(map(attrgetter("tail"), children._elements)))]] = True
         is_prose = has_text & (self._sizes > 0)  # prose with markup stays whole
         prose = _texts(map("".join, map(Element.itertext, self._elements[is_prose])))
@@ -119,14 +120,14 @@ class Items:
         return pa.repeat(TEXT, len(texts)), Parts(np.flatnonzero(has_text), Items.of_texts(texts))
 
 
-class Parts(NamedTuple):
+class Parts(Struct, frozen=True):
     """Items, with the ascending rows of those that they belong to."""
 
     rows: NDArray[np.intp]
     items: Items
 
 
-class _Attributes(NamedTuple):
+class _Attributes(Struct, frozen=True):
     rows: NDArray[np.intp]
     keys: pa.Array
     values: pa.Array
