@@ -64,10 +64,13 @@ class Checkpoint:
             DO UPDATE SET read = read + ?2, written = written + ?3, rejected = rejected + ?4"""
         db.execute(sql, (self.id, read, written, rejected))
 
-    def counts(self) -> tuple[int, int, int]:
-        """The records read, written and rejected."""
-        rows = self.log.query("SELECT read, written, rejected FROM counts WHERE pipeline = ?", self.id)
-        return rows[0] if rows else (0, 0, 0)
+    def counts(self) -> tuple[int, int, int, int]:
+        """The records read, written, rejected and waiting. One query sees them at one moment."""
+        sql = """SELECT coalesce(read, 0), coalesce(written, 0), coalesce(rejected, 0), waiting
+            FROM (SELECT coalesce(sum(count), 0) AS waiting FROM outbox WHERE pipeline = ?1)
+            LEFT JOIN counts ON pipeline = ?1"""
+        read, written, rejected, waiting = self.log.query(sql, self.id)[0]
+        return read, written, rejected, waiting
 
     def watermarks(self) -> dict[str, int]:
         return dict(self.log.query("SELECT step, time FROM watermarks WHERE pipeline = ?", self.id))

@@ -48,7 +48,7 @@ def status_of(deployment: Deployment, store: Store, version: Version, path: Path
         lag[stream] = sum(max(0, end - max(first, read.get(index, 0))) for index, (first, end) in extents)
     edited = [] if version.text in (None, text_of(path)) else [worker.file]
     edited += version.pins.edited(path.parent, profile) if version.pins else ()
-    read_count, written, rejected = checkpoint.counts()
+    read_count, written, rejected, waiting = checkpoint.counts()
     return Status(
         file=worker.file,
         name=ends.name,
@@ -64,7 +64,7 @@ def status_of(deployment: Deployment, store: Store, version: Version, path: Path
         writes=list(ends.writes),
         destinations=ends.destinations,
         rejects=deployment.rejects_stream,
-        waiting=sum(each.records for each in (*checkpoint.waiting("files"), *checkpoint.waiting("broker"))),
+        waiting=waiting,
         in_windows=worker.held,
         read=read_count,
         written=written,

@@ -47,6 +47,26 @@ def test_a_restart_goes_on_with_the_deployed_version_and_its_counts(tmp_path, ed
         assert read(client, "out") == numbers(1, 2)
 
 
+def test_a_state_counts_each_record_once_though_it_arrives_meanwhile(tmp_path, monkeypatch):
+    def query_and_then_roll(log, sql, *values):
+        rows = query(log, sql, *values)
+        if "rejected" in sql:
+            monkeypatch.setattr(Log, "query", query)
+            client.app.state.deployments.set_state("pipeline.yaml", "stopped")
+        return rows
+
+    query = Log.query
+    save(tmp_path, NUMBERS + "to: {path: out, format: jsonl, roll_every: 1h}")
+    with client_of(tmp_path) as client:
+        push(client, "numbers", numbers(1))
+        status(client, waiting=1)
+        monkeypatch.setattr(Log, "query", query_and_then_roll)
+        assert [(each["written"], each["waiting"]) for each in (status(client), status(client))] == [
+            (0, 1),
+            (1, 0),
+        ]
+
+
 def test_settings_last_across_restarts_and_deploys(tmp_path):
     save(tmp_path, TIMES)
     with client_of(tmp_path) as client:

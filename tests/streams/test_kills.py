@@ -70,14 +70,14 @@ def test_every_acknowledged_record_comes_out_once(tmp_path, request, profile, ki
     closing = batches + 100
     sent = [record["n"] for number in [*range(batches + 1), closing] for record in batch(number)]
     good = [n for n in sent if n % BATCH]
+    held = sum(n // 70 == good[-1] // 70 for n in good)
     with client_of(tmp_path, profile) as client:
         push(client, "events", batch(batches), str(batches))
         push(client, "events", batch(closing))
         assert [record["n"] for record in read(client, "copy", len(good))] == good
-        held = status(client, lag={"events": 0}, state="running")["in_windows"]
+        status(client, lag={"events": 0}, state="running", in_windows=held)
         windows = read(client, "windows", len({n // 70 for n in good[:-held]}))
     assert [n for window in windows for n in window["members"]] == good[:-held]
-    assert 0 < held < BATCH
     assert len({window["window_start"] for window in windows}) == len(windows)
     assert sorted(record["n"] for record in in_files(tmp_path / "files")) == good
     assert sorted(bad["record"]["n"] for bad in in_files(tmp_path / "rejects")) == sent[::BATCH]
