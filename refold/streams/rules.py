@@ -91,10 +91,10 @@ def _target_mistakes(node: TargetNode, graph: Graph, live: set[str]) -> Iterator
         hint = "a pipeline with a stream writes only what comes from a stream; move this flow to another one"
         yield Mistake("no stream leads to this destination", node.at, hint)
     if target.stream is None:
-        if target.options.get("mode") == "merge":
+        if target.given_mode == "merge":
             return
         for key, allowed in (("mode", "append"), ("single_file", "false")):
-            if str(target.options.get(key, allowed)).lower() != allowed:
+            if str(target.options.get(key) or allowed).lower() != allowed:
                 hint = (
                     f"leave `{key}` out: a stream only appends or merges, as it never has all of its records"
                 )

@@ -113,6 +113,15 @@ def test_pipelines_with_mistakes_do_not_stop_the_others(tmp_path):
         assert read(client, "sorted", 1) == numbers(1)
 
 
+def test_an_empty_mode_counts_as_not_given(tmp_path):
+    save(tmp_path, NUMBERS + "to: {path: out, format: jsonl, mode: , single_file: , roll_every: 1ms}")
+    with client_of(tmp_path) as client:
+        deploy(client).raise_for_status()
+        push(client, "numbers", numbers(1))
+        status(client, written=1)
+    assert in_files(tmp_path / "out") == numbers(1)
+
+
 def test_a_second_server_is_refused(tmp_path):
     save(tmp_path, COPY)
     with client_of(tmp_path), pytest.raises(RunError, match="another server"):
