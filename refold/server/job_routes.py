@@ -9,7 +9,6 @@ from fastapi.responses import FileResponse
 
 from refold.api import Pipeline
 from refold.pipeline.profiles import DEFAULT_PROFILE
-from refold.planning.graph import TargetNode
 from refold.runs.history.record import Status
 from refold.runs.history.recording import RunRequest
 from refold.server.job_shapes import JobGroup, JobGroups, JobRequest, JobStarted, WriteSetting
@@ -28,7 +27,7 @@ def job_routes(project: Project, jobs: Jobs) -> APIRouter:
         pipeline, request = project.find(body.wrangled_dataset.id), _run_request(body, project)
         if body.overrides.writesettings:
             pipeline = _redirected(pipeline, request, body.overrides.writesettings)
-        return JobStarted(id=jobs.submit(pipeline, request, idempotency_key).id)
+        return JobStarted(id=jobs.submit(pipeline, request, idempotency_key, body.overrides.as_of).id)
 
     @router.get("")
     def list_jobs(
@@ -72,7 +71,7 @@ def _run_request(body: JobRequest, project: Project) -> RunRequest:
 
 def _redirected(pipeline: Pipeline, request: RunRequest, settings: list[WriteSetting]) -> Pipeline:
     graph = pipeline.sound_graph(request.profile, request.parameters)
-    with_outputs = dict.fromkeys(node.flow for node in graph.nodes.values() if isinstance(node, TargetNode))
+    with_outputs = dict.fromkeys(node.flow for node in graph.targets)
     flows = list(with_outputs or graph.ends)
     destinations: dict[str, list[dict[str, Any]]] = {}
     for setting in settings:

@@ -71,16 +71,18 @@ class Jobs:
         unfinished = Gauge("refold_jobs_unfinished", "Jobs that wait or run.", registry=metrics)
         unfinished.set_function(lambda: len(self._unfinished))
 
-    def submit(self, pipeline: Pipeline, request: RunRequest, key: str | None = None) -> RunRecord:
+    def submit(
+        self, pipeline: Pipeline, request: RunRequest, key: str | None, day: dt.date | None
+    ) -> RunRecord:
         """Refuses at once what is wrong without a look at the data. The rest fails the job.
 
-        A request that comes again with its idempotency `key` gets the job that it started.
+        A request that comes again with its idempotency `key` gets the job that it started. `day` is the
+        `as_of` as it was given, since the default is another after midnight.
         """
         confine(pipeline, request, self._project.folder)
         if mistakes := batch_graph(pipeline, request.profile, request.parameters).mistakes:
             raise pipeline.document.error(mistakes)
         record = new_record(pipeline, request)
-        day = None if request.as_of == dt.date.today() else request.as_of  # a repeat may come after midnight
         asked = ascii((pipeline.origin, pipeline.redirected, request.profile, request.parameters, day))
         with self._lock:
             if key and key in self._keys:
@@ -98,14 +100,16 @@ class Jobs:
                 self._keys.popitem(last=False)
         return record
 
-    def submit_once(self, pipeline: Pipeline, request: RunRequest, key: str | None) -> RunRecord:
+    def submit_once(
+        self, pipeline: Pipeline, request: RunRequest, key: str | None, day: dt.date | None
+    ) -> RunRecord:
         """Like `submit`, but the same job, if it is under way, is not started beside itself."""
         with self._lock:
             for job, _ in self._unfinished.values():
                 is_same = (job.pipeline.document, job.request) == (pipeline.document, request)
                 if is_same and not (job.canceled.is_set() or job.recording.record.ended):
                     return job.recording.record
-            return self.submit(pipeline, request, key)
+            return self.submit(pipeline, request, key, day)
 
     def follow_moves(self) -> None:
         """Gives the pipelines whose files were renamed their runs back."""

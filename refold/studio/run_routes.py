@@ -66,7 +66,7 @@ def run_routes(workspace: Workspace, jobs: Jobs, streams: Streams) -> APIRouter:
         pipeline = load(workspace.pipeline_file(request.file))
         if request.version not in (None, workspace.version(request.file)):
             raise HTTPException(409, f"{request.file} has changed on disk, so nothing was run")
-        return with_progress(jobs.submit_once(pipeline, request.to_run(), idempotency_key))
+        return with_progress(jobs.submit_once(pipeline, request.to_run(), idempotency_key, request.as_of))
 
     @router.get("/runs")
     def history(file: str) -> Any:

@@ -1,8 +1,10 @@
+import datetime as dt
 import json
 import re
 import subprocess
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -194,3 +196,19 @@ def test_an_idempotency_key_stands_for_one_day(client):
 
     assert start("2024-01-01").json()["id"] == start("2024-01-01").json()["id"]
     assert start("2024-01-02").status_code == 409
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status"),
+    [(None, None, 201), ("2024-01-01", "2024-01-01", 201), ("2024-01-01", "2024-01-02", 409)],
+)
+def test_midnight_changes_nothing_about_a_repeat(client, monkeypatch, first, second, status):
+    def start(today, day):
+        clock = SimpleNamespace(date=SimpleNamespace(today=lambda: dt.date(2024, 1, today)))
+        for module in ("jobs", "job_routes"):
+            monkeypatch.setattr(f"refold.server.{module}.dt", clock)
+        body = {"wrangledDataset": {"id": "copy"}, "overrides": {"asOf": day}}
+        return client.post("/v4/jobGroups", json=body, headers={"Idempotency-Key": "nightly"})
+
+    id, again = start(1, first).json()["id"], start(2, second)
+    assert (again.status_code, again.json().get("id", id)) == (status, id)
