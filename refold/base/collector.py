@@ -8,8 +8,8 @@ from contextlib import contextmanager
 @contextmanager
 def without_collecting() -> Iterator[None]:
     """For code that makes many objects and no circle among them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # else another thread may enable it meanwhile, and that must last
+        gc.disable()
     try:
         yield
     finally:
