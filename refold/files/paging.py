@@ -193,8 +193,10 @@ class Walk:
             raise RunError(f"{page}: {error}") from None
 
     def _value(self, page: File, path: str) -> str | None:
-        value = self._reply(page, only=next(_steps(path)))
+        value = top = self._reply(page, only=next(_steps(path)))
         for step in _steps(path):
+            if isinstance(value, dict) and value is not top and not isinstance(step, str):
+                value = [value]  # some servers write an array of one as the item alone
             if isinstance(step, int) and isinstance(value, list):
                 value = value[step] if -len(value) <= step < len(value) else None
             elif isinstance(step, tuple) and isinstance(value, list):

@@ -122,6 +122,20 @@ def test_the_next_address_among_links(serve, tmp_path, path, cause):
         assert json_lines(tmp_path / "out.jsonl") == [{"n": 1}, {"n": 2}]
 
 
+@pytest.mark.parametrize("path", ['.link{.relation === "next"}[0].url', ".link[-1].url"])
+def test_a_lone_link_leads_on_like_an_array_of_one(serve, tmp_path, path):
+    links = {"/1": [{"relation": "next", "url": "/2"}], "/2": {"relation": "next", "url": "/3"}, "/3": []}
+
+    def reply(exchange):
+        exchange.send(
+            200, json.dumps({"link": links[exchange.path], "entry": [{"at": exchange.path}]}).encode()
+        )
+
+    source = f"{{path: 'http://{serve(reply)}/1', records: .entry, pages: {{url: '{path}'}}}}"
+    pipeline_of(f"from: {source}\nto: out.jsonl", tmp_path).run()
+    assert [record["at"] for record in json_lines(tmp_path / "out.jsonl")] == list(links)
+
+
 def test_an_empty_array_at_an_address_with_no_ending(serve, tmp_path):
     host = serve(lambda exchange: exchange.send(200, b"[\n\n]\n"))
     pipeline_of(f"from: http://{host}/issues\nto: out.jsonl", tmp_path).run()
