@@ -1,1 +1,1 @@
-"""The built-in connectors: the places that hold files, and the brokers that carry streams."""
+"""The built-in connectors: file systems, tables, and the brokers that carry streams."""

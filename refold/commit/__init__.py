@@ -1,1 +1,1 @@
-"""The one commit protocol. Only it tells a table from files; the layers above see destinations."""
+"""The one commit protocol, for files and tables alike."""

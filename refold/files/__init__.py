@@ -1,1 +1,1 @@
-"""The source and the sink for files: listing, partitions, staging and commit."""
+"""The source and the sink for files: listing, partitions and staging."""

@@ -1,1 +1,1 @@
-"""Staging a run's outputs and committing them together."""
+"""Staging a run's files, and putting them in place when it commits."""
