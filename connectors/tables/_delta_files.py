@@ -37,7 +37,7 @@ def write(
         """What is left to do waits for the disk or the network, so it goes on beside the next file."""
         path = f"{_folder(partition_by, partition)}part-{number:05}-{load}.snappy.parquet"
         place = table / path
-        undo.callback(place.connector.delete, place.path)
+        undo.callback(place.delete)
         file = writer.start(stream := streams.enter_context(place.connector.create(place.path)))
         for batch in records:
             file.write(writer.encode(batch.select(held.names), fast=True))

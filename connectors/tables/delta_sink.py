@@ -118,12 +118,11 @@ class _Table(LakeTable):
         with self.lake.explaining("write"):
             if not (note := self._note(key)).stat():
                 return False
-            with note.connector.read(note.path) as stream:
-                return stream.read().decode() == str(self.lake.open().transaction_version(note.name))
+            return note.read_bytes().decode() == str(self.lake.open().transaction_version(note.name))
 
     def forget(self, key: str) -> None:
         with self.lake.explaining("write"):
-            self.lake.location.connector.delete(self._note(key).path)
+            self._note(key).delete()
 
     def _note(self, key: str) -> Location:
         return self.lake.location / (_RUN + key)
@@ -133,9 +132,8 @@ class _Table(LakeTable):
         noted = []
         if key:
             note, number = self._note(key), time.time_ns()
-            note.connector.delete(note.path)
-            with note.connector.create(note.path) as stream:
-                stream.write(str(number).encode())
+            note.delete()
+            note.write_bytes(str(number).encode())
             noted.append(deltalake.Transaction(note.name, number, number // 1_000_000))
         return deltalake.CommitProperties(None, None if passes else 0, noted)
 
@@ -162,7 +160,7 @@ class _Table(LakeTable):
     def _creating(self, load: Load) -> Commit:
         mark = self._note("new")  # tells a later run that the files of an unfinished table are refold's
         with suppress(FileExistsError):
-            mark.connector.create(mark.path).close()
+            mark.write_bytes(b"")
         added, _ = self._files(load)
 
         def commit(key: str | None) -> None:
@@ -174,7 +172,7 @@ class _Table(LakeTable):
                 storage_options=self.lake.options(),
                 commit_properties=self._noting(key, passes=False),
             )
-            mark.connector.delete(mark.path)
+            mark.delete()
 
         return commit
 

@@ -16,7 +16,7 @@ from refold.execution.preview import part_of
 from refold.execution.rejects_file import rejects_destination
 from refold.execution.stage import Stage, Work
 from refold.planning.completeness import dead_ends
-from refold.planning.graph import Graph, Node, TargetNode
+from refold.planning.graph import Graph, Node
 from refold.planning.plan import Plan, make_plan
 from refold.plugins.processor import Records, RowStep, WholeStep, Workspace
 from refold.relational.batches import glued
@@ -41,7 +41,7 @@ class LivePlan:
             plan.graph.mistakes += streaming_mistakes(plan)
             self.plan = plan = verified(plan)
         self.reads, self.writes = read_streams(graph), written_streams(graph)
-        targets = [node for node in graph.nodes.values() if isinstance(node, TargetNode)]
+        targets = graph.targets
         self.files = {node.id: node.target for node in targets if node.id not in self.writes}
         self.rejects = rejects_destination(graph)
         self.schemas = {node_id: value_schema(plan, node_id) for node_id in self.reads | self.writes}

@@ -174,7 +174,7 @@ class RollingFiles:
             staged, final = (locate_in(self._live.plan.graph, url) for url in pair)
             with final.explaining("write"):
                 if staged.stat():
-                    staged.connector.rename(staged.path, final.path, overwrite=True)
+                    staged.move_to(final)
         self._checkpoint.clear_renames()
 
 

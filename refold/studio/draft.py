@@ -67,14 +67,13 @@ class Draft:
             return Plan(self.graph, {})
         sources: dict[str, OpenSource] = {}
         mistakes = Mistakes(self.graph.mistakes)
-        for node in self.graph.nodes.values():
-            if isinstance(node, SourceNode):
-                try:
-                    with mistakes.under(*node.at):
-                        if sample := self._sample(node):
-                            sources[node.id], self._files[node.id] = sample.source, sample.files
-                except RunError as error:
-                    mistakes.append(Mistake(str(error), node.at))
+        for node in self.graph.sources:
+            try:
+                with mistakes.under(*node.at):
+                    if sample := self._sample(node):
+                        sources[node.id], self._files[node.id] = sample.source, sample.files
+            except RunError as error:
+                mistakes.append(Mistake(str(error), node.at))
         graph = replace(self.graph, mistakes=mistakes)
         try:
             if not (self._is_typing and any(is_remote(target.declared) for target in self._targets)):
@@ -99,7 +98,7 @@ class Draft:
         """Whether a source was left unopened, or a destination unchecked, because it may be half typed."""
         if not self._is_typing or self.profile_mistakes:
             return False
-        sources = {node.id for node in self.graph.nodes.values() if isinstance(node, SourceNode)}
+        sources = {node.id for node in self.graph.sources}
         places = (place for target in self._targets for place in (target.path, target.declared))
         unopened = sources - self.plan.sources.keys() - self._wrong_nodes
         return bool(unopened) or is_remote(self.graph.rejects, *places)
@@ -146,9 +145,9 @@ class Draft:
 
     def _filled_tables(self) -> Iterator[Mistake]:
         """A table with rows needs a `mode`. Only a local one is asked: a server could hold up each edit."""
-        for node in self.graph.nodes.values():
-            if isinstance(node, TargetNode) and (destination := self.plan.destinations.get(node.id)):
-                path, mode = node.target.path or "", node.target.options.get("mode")
+        for node in self.graph.targets:
+            if destination := self.plan.destinations.get(node.id):
+                path, mode = node.target.path or "", node.target.given_mode
                 is_table = plugin_name("sinks", node.target.format, path)
                 try:
                     if is_table and not (mode or is_remote(path) or self.is_streaming):
@@ -162,4 +161,4 @@ class Draft:
 
     @property
     def _targets(self) -> list[Target]:
-        return [node.target for node in self.graph.nodes.values() if isinstance(node, TargetNode)]
+        return [node.target for node in self.graph.targets]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, field_validator
 
-from avpath.arrow.numbers import is_number
+from avpath.arrow.numbers import as_stored, is_number
 from avpath.arrow.printing import scalar_text
 from avpath.arrow.wording import dotted
 from avpath.errors import BadValuesError
@@ -91,7 +91,7 @@ def _cells(column: pa.Array, field: pa.Field) -> tuple[pa.Array, list[tuple[pa.A
 
 def _days(column: pa.Array) -> tuple[pa.Array, list[tuple[pa.Array, str]]]:
     kind = column.type
-    counts = column.view(pa.int32() if kind.bit_width == 32 else pa.int64()).fill_null(0).to_numpy()
+    counts = as_stored(column).fill_null(0).to_numpy()
     per_milli = 1 if pa.types.is_date(kind) else {"ms": 1, "us": 1000, "ns": 1_000_000}[kind.unit]
     days = counts if pa.types.is_date(kind) else counts // per_milli / _DAY
     flaws = [(pa.array(counts % per_milli != 0), f"Excel keeps only milliseconds; {_AS_TEXT}")]
