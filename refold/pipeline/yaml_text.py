@@ -15,7 +15,10 @@ from refold.pipeline.document import Document, Span, place_in
 from refold.pipeline.scalars import Plain
 
 _MAX_VALUES = 500_000  # aliases can make a small file stand for very many
-_BRACKETS_IN_FLOW = re.compile(r"[:-] +[{[](?:.*[ ,])?(?:\.\w+\??)+[{[]")
+_BRACKETS_IN_FLOW = re.compile(r"[:-] +[{[].*[.\w?\]\"][{[]")
+# YAML has no meaning for a bracket that touches a word. Noncharacters stand for these while it is parsed.
+_POSITIONS = re.compile(r"(?<=[^\s,:\[{])(?:\[[-\d:*]*\])+")
+_HIDDEN, _SHOWN = str.maketrans("[]", "\ufdd0\ufdd1"), str.maketrans("\ufdd0\ufdd1", "[]")
 _NO_BREAK_SPACE = re.compile(
     r"^[ -]*([\w.]+:)?\xa0", re.MULTILINE
 )  # in the layout, as pasted from a web page
@@ -59,6 +62,17 @@ def parse_document(text: str, file: str) -> Document:
     return Document(data, file, text, builder.keys, builder.values)
 
 
+def events_of(text: str) -> Iterator[Any]:
+    """The parser's, where a path such as `.lines[*].price` needs no quotes inside `{...}` or `[...]`."""
+    for event in YAML(typ="safe", pure=True).parse(_POSITIONS.sub(lambda at: at[0].translate(_HIDDEN), text)):
+        if (
+            isinstance(event, events.ScalarEvent)
+            and "[" in text[event.start_mark.index : event.end_mark.index]
+        ):
+            event.value = event.value.translate(_SHOWN)
+        yield event
+
+
 class _Builder:
     """Works from the parser's events, because only they show a tag such as the `!` of `! (.a == 1)`."""
 
@@ -69,7 +83,7 @@ class _Builder:
         self.values: dict[Keys, Span] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._count = 0
-        self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
+        self._events = events_of(text)
 
     def error(self, message: str, offset: int, hint: str | None = None) -> PipelineError:
         return PipelineError([Mistake(message, hint=hint, place=place_in(self.text, offset, self.file))])

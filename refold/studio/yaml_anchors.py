@@ -7,8 +7,8 @@ from typing import Any
 from ruamel.yaml import events
 
 from refold.errors import Keys
-from refold.pipeline.yaml_text import parse_document
-from refold.studio.yaml_blocks import MERGE, Value, events_of, root_value
+from refold.pipeline.yaml_text import events_of, parse_document
+from refold.studio.yaml_blocks import MERGE, Value, root_value
 from refold.studio.yaml_writing import bracketed
 
 

@@ -6,7 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
-from ruamel.yaml import YAML, events
+from ruamel.yaml import events
+
+from refold.pipeline.yaml_text import events_of
 
 MERGE = "<<"
 _UP_TO_INDICATOR = re.compile(r"(?:\s|#.*|&\S+)*+[-:]")
@@ -46,10 +48,6 @@ class Entry(Struct, frozen=True):
     key_end: int
     indicator_end: int  # past the colon or the dash
     value: Value
-
-
-def events_of(text: str) -> Iterator[Any]:
-    yield from YAML(typ="safe", pure=True).parse(text)
 
 
 @lru_cache(maxsize=8)

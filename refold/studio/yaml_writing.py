@@ -43,7 +43,8 @@ def bracketed(value: Any) -> str:
         return "~"
     if isinstance(value, Verbatim):
         return value
-    return next(form for form in _spellings(value) if reads_as(f"[{form}]", [value]))
+    forms = (form for form in _spellings(value) if form != value or "[" not in form)  # as other tools need
+    return next(form for form in forms if reads_as(f"[{form}]", [value]))
 
 
 def items_of(value: dict[str, Any] | list[Any]) -> list[tuple[str | None, Any]]:
