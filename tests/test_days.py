@@ -45,6 +45,33 @@ def test_a_day_of_empty_objects_fits_a_stored_record(tmp_path, table):
     assert [record["o"] for record in found] == [{"a": 1}, {"a": None}]
 
 
+@pytest.mark.parametrize("table", [FILE, *LAKES])
+@pytest.mark.parametrize("mode", ["mode: append", "mode: merge, key: .id"])
+def test_a_field_that_is_only_ever_an_empty_object(tmp_path, table, mode):
+    days = [{"id": 1, "o": {}, "l": [{}]}, {"id": 2, "o": None, "l": []}], [{"id": 3, "o": {}, "l": None}]
+    assert loaded(tmp_path, table, mode, *days) == [*days[0], *days[1]]
+    found = loaded(tmp_path, table, mode, [{"id": 4, "o": {"a": 1}, "l": [{}]}])
+    assert [record["o"] for record in found] == [{"a": None}, None, {"a": None}, {"a": 1}]
+    assert [record["l"] for record in found] == [[{}], [], None, [{}]]
+
+
+KEYED = [{"id": n, "o": {f"SKU-00{n}1": n}} for n in (2, 3)]
+
+
+@pytest.mark.parametrize("table", LAKES)
+@pytest.mark.parametrize("mode", ["mode: append", "mode: merge, key: .id"])
+@pytest.mark.parametrize("few", [{}, {"SKU-0051": 5}])
+def test_an_object_is_a_record_on_some_days_and_a_map_on_others(tmp_path, table, mode, few):
+    days = [{"id": 1, "o": few}], KEYED, [{"id": 4, "o": few}]
+    assert loaded(tmp_path, table, mode, *days) == [*days[0], *KEYED, *days[2]]
+
+
+@pytest.mark.parametrize("table", LAKES)
+def test_a_stored_map_takes_one_kind_of_value(tmp_path, table):
+    with pytest.raises(RunError, match="several kinds of value"):
+        loaded(tmp_path, table, "mode: append", KEYED, [{"id": 4, "o": {"SKU-0051": "x"}}])
+
+
 @pytest.mark.parametrize(
     ("stored", "new", "expected"), [([{"a": 1}], {"a": 2}, [{"a": 2}]), ({"a": 1}, [], None)]
 )

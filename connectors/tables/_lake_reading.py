@@ -12,6 +12,7 @@ from refold.formats.batches import ArrowReader
 from refold.plugins.source import NamedInput, SourceSplit
 
 from ._lake import Lake
+from ._lake_types import as_read
 
 _EXPANSION = 8  # of compressed Parquet
 # Bounds of other types may be cut short or rounded.
@@ -23,10 +24,10 @@ class LakeReader(ArrowReader):
         with lake.explaining("read"):
             if (version := lake.load()) is None:
                 raise RunError(f"cannot read {lake}: {lake.missing()}")
-            self._splits = version.splits()
+            self._splits, schema = version.splits(), as_read(version.schema)
         self._lake, self._version = lake, version
         size = sum(split.size for split in self._splits) * _EXPANSION
-        super().__init__(NamedInput(str(lake), size, version.stamp), version.schema, declared)
+        super().__init__(NamedInput(str(lake), size, version.stamp), schema, declared)
 
     def splits(self, needs: Needs, size: int | None = None) -> Iterable[SourceSplit]:
         return self._splits

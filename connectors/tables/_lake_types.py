@@ -18,13 +18,15 @@ KINDS = (
     *("null", "boolean", "int", "long", "float", "double", "decimal", "string", "enum", "bytes", "fixed"),
     *("date", "timestamp", "local_timestamp", "record", "array", "map"),
 )
+# As in a Parquet file, this always null field fills a record that has no other.
+PLACEHOLDER = pa.field("$empty", pa.bool_())
 Converter = Callable[[pa.RecordBatch], pa.RecordBatch]
 
 
 def storable(schema: pa.Schema) -> pa.Schema:
     """The nearest types that a table has, all nullable. Converting to them refuses what they would change."""
 
-    def nearest(field: pa.Field, _: Route) -> pa.Field:
+    def nearest(field: pa.Field, route: Route) -> pa.Field:
         kind = field.type
         if pa.types.is_timestamp(kind):
             kind = pa.timestamp("us", kind.tz)
@@ -35,9 +37,25 @@ def storable(schema: pa.Schema) -> pa.Schema:
             kind = pa.decimal128(min(kind.precision, WIDELY_READ_DIGITS), scale)
         elif types.is_bytes(kind):
             kind = pa.binary()
+        elif route and kind == pa.struct([]):
+            kind = pa.struct([PLACEHOLDER])
         return pa.field(field.name, kind)
 
     return nesting.rebuilt(schema, nearest)
+
+
+def as_read(stored: pa.Schema) -> pa.Schema:
+    """A table's schema in refold's types."""
+
+    def emptied(field: pa.Field, _: Route) -> pa.Field:
+        return field.with_type(pa.struct([])) if field.type == pa.struct([PLACEHOLDER]) else field
+
+    return nesting.rebuilt(adopt_schema(stored), emptied)
+
+
+def with_objects(schema: pa.Schema) -> pa.Schema:
+    """A table does not note which maps are JSON objects, and those are records on other days."""
+    return nesting.rebuilt(schema, lambda field, _: types.as_object(field) if types.is_map(field) else field)
 
 
 def evolved(stored: pa.Schema, wanted: pa.Schema, widen: bool) -> pa.Schema:
@@ -69,13 +87,16 @@ def retyped(stored: pa.Schema, new: pa.Schema) -> Iterator[tuple[Route, pa.DataT
     fields = dict(types.walk(types.root_field(new)))
     for route, old in types.walk(types.root_field(stored)):
         kind = fields.get(route, old).type
-        if kind != old.type and not (kind.id == old.type.id and pa.types.is_nested(kind)):
+        is_filled = (*route, PLACEHOLDER.name) not in fields and PLACEHOLDER.name in getattr(
+            old.type, "names", ()
+        )
+        if is_filled or (kind != old.type and not (kind.id == old.type.id and pa.types.is_nested(kind))):
             yield route, old.type, kind
 
 
 def converter(source: pa.Schema, stored: pa.Schema) -> Converter:
     """From refold's types to the stored ones. The function raises a `ValueError` for what does not fit."""
-    conform = conformer(source, adopt_schema(stored))
+    conform = conformer(source, with_objects(adopt_schema(stored)))
     return lambda batch: in_types(conform(batch), stored)
 
 

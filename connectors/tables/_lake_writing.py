@@ -27,7 +27,7 @@ from refold.schemas.foreign import adopt_schema
 
 from ._lake import Lake, Version, without_rows
 from ._lake_files import Batches
-from ._lake_types import KINDS, adopted, converter, evolved, retyped, spelled, storable
+from ._lake_types import KINDS, adopted, as_read, converter, evolved, retyped, spelled, storable, with_objects
 from ._waiting import WaitingOutput
 
 Commit = Callable[[str | None], None]
@@ -94,7 +94,7 @@ class LakeTable(Table):
             version = self.lake.load()
         if self.schema:
             self.check(version)
-        return None if version is None else adopt_schema(version.known_schema)
+        return None if version is None else with_objects(as_read(version.known_schema))
 
     def has_records(self) -> bool:
         with self.lake.explaining("write"):
@@ -118,7 +118,12 @@ class LakeTable(Table):
     def wanted(self, version: Version | None) -> pa.Schema:
         if version is None or (self.replaces_all and self.schema):
             return storable(self.schema)
-        return storable(drifted(adopt_schema(version.known_schema), self.schema, self))
+        merged = drifted(with_objects(as_read(version.known_schema)), self.schema, self)
+        for route, field in types.walk(types.root_field(merged)):
+            if types.is_union(field):
+                cause = f"{spelled(route)} would hold several kinds of value: {types.describe(field)}"
+                raise self.refusal(cause, "cast the new values to the stored type in an `update` step")
+        return storable(merged)
 
     def check(self, version: Version | None) -> None:
         """Refuses what the commit would, whatever the records are."""
@@ -129,12 +134,7 @@ class LakeTable(Table):
             )
         if self.mode == "overwrite_partitions" and not self.partitioning(version):
             raise self.refusal("it has no partitions to overwrite", "set `partition_by`, or another `mode`")
-        for route, field in types.walk(types.root_field(self.wanted(version))):
-            if field.type == pa.struct([]):
-                raise self.refusal(
-                    f"{spelled(route)} is a record without fields, which a table cannot hold",
-                    "`drop` it, or cast it to a string in an `update` step",
-                )
+        self.wanted(version)
 
     def refusal(self, cause: str, hint: str) -> RunError:
         return RunError(f"cannot write {self}: {cause}\n  {hint}")
@@ -167,7 +167,7 @@ class Load:
     def carried(self, stored: Batches) -> Batches:
         """Stored records with all their columns."""
         assert self.version
-        known = adopt_schema(self.version.known_schema)
+        known = as_read(self.version.known_schema)
         return self.converted(known, (adopted(batch, known) for batch in stored))
 
     def files(self, write: Callable[[Batches], Iterable[Any]]) -> tuple[list[Any], list[Any]]:
@@ -202,7 +202,7 @@ class Load:
         assert self.changes is not None and self.version
         changes, version, splits = self.changes, self.version, self.version.splits()
         columns = [name for name in changes.reads if name in version.schema.names] or version.schema.names[:1]
-        shown = pa.schema(map(adopt_schema(version.known_schema).field, columns))
+        shown = pa.schema(map(as_read(version.known_schema).field, columns))
 
         def stored() -> Iterator[Records]:
             for index, split in enumerate(splits):

@@ -141,14 +141,11 @@ def test_a_value_that_the_table_would_change_is_a_bad_record(lake, values, kind,
     assert [record["id"] for record in lake.records()] == [1]
 
 
-@pytest.mark.parametrize(
-    ("values", "cause"), [([1, "a"], "union in .x"), ([{}, {}], ".x is a record without")]
-)
-def test_check_refuses_a_type_that_no_table_has(lake, values, cause):
-    (lake.folder / "in.jsonl").write_text("".join(json.dumps({"id": 1, "x": x}) + "\n" for x in values))
+def test_check_refuses_a_type_that_no_table_has(lake):
+    (lake.folder / "in.jsonl").write_text("".join(json.dumps({"id": 1, "x": x}) + "\n" for x in (1, "a")))
     pipeline = lake.pipeline([{"id": 1}])
     pipeline.document.data["from"] = "in.jsonl"
-    with pytest.raises((PipelineError, RunError), match=cause):
+    with pytest.raises((PipelineError, RunError), match=r"union in \.x"):
         pipeline.check()
 
 
