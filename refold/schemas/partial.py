@@ -11,8 +11,10 @@ from msgspec import Struct
 
 from avpath import types
 from avpath.arrow.needs import Route
+from avpath.arrow.shapes import keyed_beside_array
 from avpath.arrow.wording import dotted
 from avpath.errors import Suggestion
+from avpath.unification.merging import merge
 from refold.base.limits import MAX_NESTING
 from refold.errors import Mistake, PipelineError
 from refold.schemas.declared import declared_schema
@@ -119,8 +121,9 @@ def _changed(
         # As in any path, a step that goes by name first opens arrays.
         inner = steps if types.is_array(field) and step != ELEMENTS else rest
         return types.with_member(field, _changed(types.member(field), inner, make, f"{path}[*]", adds))
-    if step == ELEMENTS:  # a lone item, where an array of them is expected
-        return _changed(field, rest, make, path, adds)
+    if step == ELEMENTS:  # a lone item, where an array of them is declared
+        item = _changed(field, rest, make, path, adds)
+        return pa.field(field.name, pa.list_(item.with_name("item"))) if adds else item
     if not types.is_record(field):
         if adds:
             raise ValueError(f"{path} is {types.describe(field)}, which has no named fields")
@@ -142,10 +145,15 @@ def _changed_union(
 ) -> pa.Field:
     """The path passes by branches with no fields. Lone items that become alike share a branch."""
     is_item = set(steps) == {ELEMENTS}
-    branches: dict[pa.DataType, pa.Field] = {}
-    for old in types.branches(field):
-        new = _changed(old, steps, make, path, adds) if is_item or pa.types.is_nested(old.type) else old
-        branches.setdefault(new.type, new)
+    keyed = keyed_beside_array(field) if steps[0] == ELEMENTS else None  # no lone item
+    branches: dict[object, pa.Field] = {}
+    for tag, old in enumerate(types.branches(field)):
+        is_reached = is_item or pa.types.is_nested(old.type)
+        new = _changed(old, steps[1:] if tag == keyed else steps, make, path, adds) if is_reached else old
+        kind = "array" if types.is_array(new) and steps[0] == ELEMENTS else new.type
+        branches[kind] = (
+            merge([branches[kind], new]).with_name(branches[kind].name) if kind in branches else new
+        )
     if len(branches) == 1:
         return branches.popitem()[1].with_name(field.name)
     return field.with_type(types.union_field(field.name, list(branches.values())).type)

@@ -161,3 +161,11 @@ def test_a_field_of_the_records_inside_one_object_suggests_records(run, count):
     with pytest.raises(PipelineError) as raised:
         run("in.json", '{"page": 1, "data": [{"id": 1}]}\n' * count, "{}", "[filter: .id > 0]")
     assert ("`records: .data`" in str(raised.value)) == (count == 1)
+
+
+@pytest.mark.parametrize("other", ["", '{"t": ["a", 2], "c": [{"p": 2, "r": 1}]}\n'])
+def test_a_path_through_elements_declares_the_array(run, other):
+    text, steps = '{"t": "abc", "c": {"p": 1, "q": 2}}\n{"c": {}}\n', "[add: {n: length(.t) + length(.c)}]"
+    first, empty, *_ = run("in.jsonl", text + other, "{.t[*]: string, .c[*].p: string}", steps)
+    assert (first["t"], first["n"], empty["c"]) == (["abc"], 2, [])
+    assert [(item["p"], item["q"]) for item in first["c"]] == [("1", 2)]
