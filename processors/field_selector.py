@@ -5,12 +5,14 @@ import pyarrow as pa
 from pydantic import AfterValidator, Discriminator, Field, Tag
 
 import avpath
+from avpath import types
+from avpath.arrow import shapes
 from avpath.arrow.columns import to_batch
 from avpath.arrow.needs import Route
 from avpath.edits.entries import compile_keep
 from avpath.edits.operations import Targets
 from avpath.edits.path import ends_in, missing_routes
-from avpath.edits.reshape import reshape
+from avpath.edits.reshape import fields_at, reshape
 from avpath.unification.unions import Converted
 from refold.errors import mistake
 from refold.plugins.binding import Binding, PathText
@@ -80,6 +82,12 @@ def _nulls(name: str) -> Converted:
     return Converted(pa.field(name, pa.null()), lambda records: pa.nulls(len(records)))
 
 
+def _is_blank(schema: pa.Schema, route: Route) -> bool:
+    """Whether the field has no values. One that has must not stand in for what a path did not find in it."""
+    leaves = (leaf for field in fields_at(types.root_field(schema), route) for leaf in shapes.leaves(field))
+    return all(leaf.type in (pa.null(), pa.struct([])) for leaf in leaves)
+
+
 def _simple(items: list[str | dict[str, str]], schema: pa.Schema, binding: Binding) -> RowStep:
     ticked: set[Route] = set()
     missing: list[Route] = []
@@ -99,7 +107,7 @@ def _simple(items: list[str | dict[str, str]], schema: pa.Schema, binding: Bindi
             ticked.update(
                 routes
                 if routes or absent or entries.by_place or entries.checks
-                else looked_into([path], schema, binding)
+                else (route for route in looked_into([path], schema, binding) if _is_blank(schema, route))
             )
             if name is not None:
                 names.update(dict.fromkeys(routes, name))

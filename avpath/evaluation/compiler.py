@@ -181,7 +181,9 @@ def _call_on_any_shape(
         if function.elementwise or not given:
             raise
         column = read(given[0], scope, node)
-        lone = unions.as_items(column.field) if given[0].strands[0].place else None
+        # Of a scalar, `sum` or `first` may mean something else.
+        may_be_item = given[0].strands[0].place and not shapes.is_scalar(column.field)
+        lone = unions.as_items(column.field) if may_be_item else None
         if (plain := lone or unions.as_collections(column.field)) is None:
             raise
     first = computed(operands.applied(plain, column, "", scope), str(given[0].strands[0]))
@@ -193,7 +195,7 @@ def _follow(path: tree.Path, selection: Selection, scope: Scope) -> Selection:
         if scope.is_jsonpath:
             standard.check_step(step, selection, scope)
         elif isinstance(step, tree.Slice) or (isinstance(step, tree.Index) and step is not path.steps[-1]):
-            selection = positions.with_lone_items(selection)
+            selection = positions.with_lone_items(step, selection)
         selection = replace(_step(step, selection, scope), after=step)
         scope.reach(selection.strands, step)
     return selection
