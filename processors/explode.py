@@ -111,6 +111,8 @@ class Explode(Processor):
             hint = f"`update: {{{path}: '.{{true}}'}}` before it makes an array of the items"
             if pa.types.is_string(field.type):
                 hint += f"; to cut the text into items, write `update: {{{path}: 'split(., \",\")'}}`"
+            elif types.is_record(field):
+                hint += f"; for a record of each entry, write `update: {{{path}: entries(.)}}`"
             elif shapes.has_array(field) and any(map(shapes.has_fields, shapes.leaves(field))):
                 hint = f"`update: {{'{path}': '.[*]'}}` before it leaves out the values that are no items"
             elif shapes.has_array(field):

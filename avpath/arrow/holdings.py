@@ -71,15 +71,15 @@ def answered_by(answer: Answer, shapes_vary: bool = False) -> Iterator[None]:
 
 def is_lone_value(field: pa.Field) -> bool:
     """Whether it is a scalar that other days may have arrays of, and whose text holds no items itself."""
-    return _may_vary(field) and (not can_hold(field) or holding_of(field).is_single)
+    return may_vary(field) and (not can_hold(field) or holding_of(field).is_single)
 
 
 def may_be_object(field: pa.Field) -> bool:
     """Whether it is a scalar that other days may have objects for, and whose text holds none itself."""
-    return _may_vary(field) and (not can_hold(field) or holding_of(field).is_whole)
+    return may_vary(field) and (not can_hold(field) or holding_of(field).is_whole)
 
 
-def _may_vary(field: pa.Field) -> bool:
+def may_vary(field: pa.Field) -> bool:
     return _shapes_vary.get() and not (pa.types.is_nested(field.type) or pa.types.is_null(field.type))
 
 

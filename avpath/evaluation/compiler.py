@@ -4,7 +4,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from avpath import types
-from avpath.arrow import columns, shapes
+from avpath.arrow import columns, holdings, shapes
 from avpath.arrow.items import ALL, Items, View
 from avpath.arrow.wording import shown
 from avpath.errors import BadValuesError, PathError, PathTypeError
@@ -254,7 +254,9 @@ def _members(step: tree.Predicate, strand: Strand) -> list[Strand]:
     elif strands.has_elements(strand):
         return strands.opened(strand)
     if not types.is_map(strand.field):
-        return [strand]
+        # `{true}` stands for `[*]`, to which a null is no item on a day with arrays.
+        takes_all = isinstance(step.condition, tree.Literal) and holdings.may_vary(strand.field)
+        return [strands.not_null(strand) if takes_all else strand]
     values = strands.map_values(strand)
     return [
         strand
