@@ -49,11 +49,12 @@ NODE = np.dtype(
             "present",
             "size",  # of its text
             # Where its buffers lie in the arena, and how far they are filled.
+            "first_slot",
             "validity",
             "values",
             "characters",
             "row",
-            "filled",  # for a tally
+            "filled",  # the rows whose text is copied; a tally has its own use for it
         )
     ],
     align=True,
