@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _UNSUPPORTED = {errno.EPERM, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY}
-_WRITE_BACK_BYTES = 16 << 20
+_WRITE_BACK_BYTES = 4 << 20
 
 
 class Local(Connector):

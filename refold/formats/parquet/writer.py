@@ -9,6 +9,7 @@ from functools import partial
 from itertools import accumulate, chain, groupby, islice
 from typing import BinaryIO, ClassVar, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field
@@ -254,10 +255,16 @@ def _shares(sample: pa.RecordBatch, parts: int) -> list[list[int]]:
 
 
 def _repeats(leaf: pa.Array, scale: float) -> bool:
-    """Whether a dictionary pays in a row group that is `scale` times as long as the sample."""
-    counts = leaf[:_SAMPLE_VALUES].drop_null().value_counts().field("counts").to_numpy()
+    """Whether a dictionary pays in a row group that is `scale` times as long as the sample.
+
+    A run of equal values, as an explode or a sort leaves them, says nothing of the rest, so it counts once.
+    """
+    codes = leaf[:_SAMPLE_VALUES].drop_null().dictionary_encode().indices.to_numpy()
+    counts = np.bincount(codes[np.diff(codes, prepend=-1) != 0])
     if len(counts) * 3 <= counts.sum() * 2:
         return True
     once, twice = int((counts == 1).sum()), int((counts == 2).sum())
-    distinct = len(counts) + once**2 / (2 * twice + 1)  # Chao's estimate
-    return bool(distinct <= min((len(leaf) - leaf.null_count) * scale * 0.4, _MOST_ENTRIES))
+    unseen = once**2 / (2 * twice + 1)  # Chao's estimate
+    values = (len(leaf) - leaf.null_count) * scale
+    distinct = min(len(counts) + unseen, values * counts.sum() / len(codes))
+    return bool(distinct <= min(values * 0.4, _MOST_ENTRIES))
