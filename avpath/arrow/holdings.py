@@ -36,8 +36,6 @@ class Holding(Struct, frozen=True):
     may_be_codes: bool = False  # as 1.10 may, so that the same number need not be the same value
     is_digits: bool = False  # with no minus, unit or grouping, as 250.0 and +4420700: keys go by their text
     is_one_width: bool = False  # digits whose order as text is right too
-    is_whole: bool = False  # whether it is known that no text is JSON
-    is_single: bool = False  # and that none has a separator, as `a, b` has
     has_missing: bool = False  # markers such as NA
     are_words: bool = False  # whether it is known to be text, and not just taken for it
     doubt: Question | None = None  # why no value can be read
@@ -52,35 +50,16 @@ TEXT = Holding()
 Change = Sequence[Any]  # a function's name, and its arguments after the first
 Answer = Callable[[frozenset[str]], Holding]
 _answer: ContextVar[Answer | None] = ContextVar("answer", default=None)
-_shapes_vary = ContextVar("shapes_vary", default=False)
 
 
 @contextmanager
-def answered_by(answer: Answer, shapes_vary: bool = False) -> Iterator[None]:
-    """While compiling inside the block, `answer` is asked about the origins of a field, which may be none.
-
-    With `shapes_vary` the types are only those of today's records.
-    """
-    tokens = _answer.set(answer), _shapes_vary.set(shapes_vary)
+def answered_by(answer: Answer) -> Iterator[None]:
+    """While compiling inside the block, `answer` is asked about the origins of a field, which may be none."""
+    token = _answer.set(answer)
     try:
         yield
     finally:
-        _answer.reset(tokens[0])
-        _shapes_vary.reset(tokens[1])
-
-
-def is_lone_value(field: pa.Field) -> bool:
-    """Whether it is a scalar that other days may have arrays of, and whose text holds no items itself."""
-    return may_vary(field) and (not can_hold(field) or holding_of(field).is_single)
-
-
-def may_be_object(field: pa.Field) -> bool:
-    """Whether it is a scalar that other days may have objects for, and whose text holds none itself."""
-    return may_vary(field) and (not can_hold(field) or holding_of(field).is_whole)
-
-
-def may_vary(field: pa.Field) -> bool:
-    return _shapes_vary.get() and not (pa.types.is_nested(field.type) or pa.types.is_null(field.type))
+        _answer.reset(token)
 
 
 def holding_of(field: pa.Field) -> Holding:

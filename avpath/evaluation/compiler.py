@@ -4,7 +4,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from avpath import types
-from avpath.arrow import columns, holdings, shapes
+from avpath.arrow import columns, shapes
 from avpath.arrow.items import ALL, Items, View
 from avpath.arrow.wording import shown
 from avpath.errors import BadValuesError, PathError, PathTypeError
@@ -181,9 +181,7 @@ def _call_on_any_shape(
         if function.elementwise or not given:
             raise
         column = read(given[0], scope, node)
-        # Of a scalar, `sum` or `first` may mean something else.
-        may_be_item = given[0].strands[0].place and not shapes.is_scalar(column.field)
-        lone = unions.as_items(column.field) if may_be_item else None
+        lone = unions.as_items(column.field) if given[0].strands[0].place else None
         if (plain := lone or unions.as_collections(column.field)) is None:
             raise
     first = computed(operands.applied(plain, column, "", scope), str(given[0].strands[0]))
@@ -195,7 +193,7 @@ def _follow(path: tree.Path, selection: Selection, scope: Scope) -> Selection:
         if scope.is_jsonpath:
             standard.check_step(step, selection, scope)
         elif isinstance(step, tree.Slice) or (isinstance(step, tree.Index) and step is not path.steps[-1]):
-            selection = positions.with_lone_items(step, selection)
+            selection = positions.with_lone_items(selection)
         selection = replace(_step(step, selection, scope), after=step)
         scope.reach(selection.strands, step)
     return selection
@@ -254,9 +252,7 @@ def _members(step: tree.Predicate, strand: Strand) -> list[Strand]:
     elif strands.has_elements(strand):
         return strands.opened(strand)
     if not types.is_map(strand.field):
-        # `{true}` stands for `[*]`, to which a null is no item on a day with arrays.
-        takes_all = isinstance(step.condition, tree.Literal) and holdings.may_vary(strand.field)
-        return [strands.not_null(strand) if takes_all else strand]
+        return [strand]
     values = strands.map_values(strand)
     return [
         strand

@@ -168,7 +168,7 @@ def _each(node: tree.Call, given: Selection, scope: Scope) -> _Each:
     if given.many and len(given.strands) == 1:
         return _Each(holder, None, label, scope)
     name = str(holder).removesuffix("[*]")
-    is_lone = bool(holder.place) and unions.is_lone_item(holder.field)
+    is_lone = bool(holder.place) and shapes.is_surely_lone(holder.field)
     if len(given.strands) > 1 or types.is_union(holder.field) or is_lone:
         column = read(given, scope, written)
         if plain := unions.as_items(column.field):  # a lone item beside arrays is an array of one

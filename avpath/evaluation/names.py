@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from avpath import types
-from avpath.arrow import columns, holdings, shapes
+from avpath.arrow import columns, shapes
 from avpath.arrow.columns import Mask
 from avpath.arrow.wording import dotted, field_label
 from avpath.errors import PathError, Suggestion, UnknownFieldError, did_you_mean
@@ -75,9 +75,7 @@ def _named(step: tree.Name, strand: Strand, scope: Scope) -> list[Strand]:
         if found := [result for holder in holders for result in _named(step, holder, scope)]:
             item_type(found, scope, step)
             return found
-    if step.is_optional and _may_be_objects(strand):
-        scope.need(strand)
-    elif not pa.types.is_null(field.type) and not _is_elsewhere(step.name, strand):
+    if not pa.types.is_null(field.type) and not _is_elsewhere(step.name, strand):
         holder = _containers(strand, step, scope)[0]
         if not step.is_optional:
             raise _unknown(step, step.name, f"{strand} has no field", _field_names(field), scope)
@@ -86,10 +84,6 @@ def _named(step: tree.Name, strand: Strand, scope: Scope) -> list[Strand]:
         if not scope.in_braces:
             scope.usage.missing.append(strand)
     return [replace(strands.absent(strand, pa.field(step.name, pa.null())), peers=())]
-
-
-def _may_be_objects(strand: Strand) -> bool:
-    return strand.place is not None and all(map(holdings.may_be_object, shapes.alternatives(strand.field)))
 
 
 def _is_elsewhere(name: str, strand: Strand) -> bool:
@@ -207,8 +201,7 @@ def _check_keys(step: tree.Keys, records: Sequence[Strand], scope: Scope) -> Non
 def descent(step: tree.Descent, selection: Selection, scope: Scope) -> Selection:
     parts = unmixed(selection, scope, step) if step.name is None else selection.strands
     scope.need(*parts)
-    has_insides = any(_is_unknown(strand.field) or not shapes.is_scalar(strand.field) for strand in parts)
-    if not (has_insides or (step.is_optional and all(map(_may_be_objects, parts)))):
+    if not any(_is_unknown(strand.field) or not shapes.is_scalar(strand.field) for strand in parts):
         raise scope.error(step, f"{typed(parts[0])} has nothing below it")
     found: list[Strand] = []
     known: list[str] = []

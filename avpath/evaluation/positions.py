@@ -7,7 +7,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from avpath import types
-from avpath.arrow import columns, holdings, shapes
+from avpath.arrow import columns, shapes
 from avpath.arrow.columns import Mask
 from avpath.arrow.items import ALL, Items, merge_order, slice_bounds
 from avpath.evaluation import strands
@@ -47,16 +47,10 @@ def sliced(step: tree.Node, span: slice, selection: Selection, scope: Scope) -> 
     return Selection(parts, many=True)
 
 
-def with_lone_items(step: tree.Node, selection: Selection) -> Selection:
-    """An item counts as an array of one, as it would on a day when some record has an array there.
-
-    A scalar does so only for `[*]`: a position in a text may mean its characters.
-    """
+def with_lone_items(selection: Selection) -> Selection:
+    """An object counts as an array of one, as it would on a day when some record has an array there."""
     first, *others = selection.strands
-    if selection.many or others or first.peers or not first.place:
-        return selection
-    takes_all = isinstance(step, tree.Slice) and not (step.start or step.end)
-    if not (shapes.may_be_lone(first.field) or (takes_all and holdings.is_lone_value(first.field))):
+    if selection.many or others or first.peers or not first.place or not shapes.may_be_lone(first.field):
         return selection
     return replace(selection, strands=[replace(first, peers=(pa.field("", pa.list_(first.field)),))])
 

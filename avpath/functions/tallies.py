@@ -25,7 +25,6 @@ from avpath.functions.candidates import (
 from avpath.functions.spellings import found
 
 _FIRST_LOOK = 1000  # values; a column that starts with as many words is not read further
-_LIKE_JSON, _LIKE_A_LIST = r"(?s)^\s*(?:\[.*\]|\{.*\})\s*$", r"[,;|\n]"
 _LIKE_A_DATE = (
     r"^(?:\d\d?[-./]\d\d?[-./](?:19|20)\d\d(?:$|[ T,]+\d\d?[:.h])"
     r"|\d\d?\.?[- ]\pL{3,9}\.?[- ](?:19|20)\d\d(?:$|[ ,]+\d\d?:)"
@@ -93,8 +92,6 @@ class Tally:
         if not len(values.text):
             return
         self._counts["filled"] += int(values.counts.sum())
-        for name, pattern in (("json", _LIKE_JSON), ("lists", _LIKE_A_LIST)):
-            self._counts[name] = self._counts[name] or int(found(values.text, pattern).any())
         if self._counts["filled"] <= 3 * _FIRST_LOOK:
             self._dated.add(values)
             self._measured.add(values)
@@ -120,10 +117,6 @@ class Tally:
         )
 
     def holding(self) -> Holding:
-        is_whole = not self._counts["json"]
-        return replace(self._kind(), is_whole=is_whole, is_single=is_whole and not self._counts["lists"])
-
-    def _kind(self) -> Holding:
         filled, best = self._counts["filled"], self._best()
         for spelling in (*self._numbers, *self._dates):
             spelling.has_missing = bool(self._counts["missing"])

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from avpath import types
-from avpath.arrow import columns, holdings, shapes
+from avpath.arrow import columns, shapes
 from avpath.arrow.columns import Indexes
 from avpath.arrow.items import View
 from avpath.arrow.type_names import union_of
@@ -80,13 +80,9 @@ def as_collection(field: pa.Field) -> Converted | None:
     return Converted(result, lambda values: listed(_without_empty_objects(values, field), field, result))
 
 
-def is_lone_item(field: pa.Field) -> bool:
-    return shapes.is_surely_lone(field) or holdings.is_lone_value(field)
-
-
 def as_items(field: pa.Field) -> Converted | None:
     """Like `as_collection`, also for data in which every item is a lone one."""
-    if not is_lone_item(field):
+    if not shapes.is_surely_lone(field):
         return as_collection(field)
     item = types.unplaced(field).with_name("item").with_nullable(False)
     union = _in_place_of(field, union_of([pa.field("", pa.list_(item)), item.with_name("")]))

@@ -35,7 +35,7 @@ class _Frame:
 class FrameReader(MemoryReader):
     def __init__(self, frame: Any, label: str) -> None:
         try:
-            super().__init__(MemoryReader.of_arrow(_without_row_labels(frame)).table)
+            self.table = MemoryReader.of_arrow(_without_row_labels(frame)).table
         except (pa.ArrowException, ValueError, OverflowError) as error:
             hint = "give each column one type, or pass the records as `inline=[...]`, where types may mix"
             raise mistake(

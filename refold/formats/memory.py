@@ -18,9 +18,9 @@ _BATCH_ROWS = 65_536
 
 
 class MemoryReader(SourceReader[pa.RecordBatch]):
-    def __init__(self, table: pa.Table, label: str = "records", shapes_vary: bool = False) -> None:
+    def __init__(self, table: pa.Table, label: str = "records") -> None:
         self.inputs = [NamedInput(label, table.nbytes)]
-        self.table, self._shapes_vary = table, shapes_vary
+        self.table = table
 
     @classmethod
     def of_records(
@@ -33,7 +33,7 @@ class MemoryReader(SourceReader[pa.RecordBatch]):
             batch = from_records(records, infer_schema(records) if schema is None else schema)
         except BadValuesError as error:
             raise RunError(f"{label}, {error}") from error
-        return cls(pa.Table.from_batches([batch]), label, shapes_vary=schema is None)
+        return cls(pa.Table.from_batches([batch]), label)
 
     @classmethod
     def of_arrow(cls, data: Any) -> "MemoryReader":
@@ -45,10 +45,10 @@ class MemoryReader(SourceReader[pa.RecordBatch]):
         return cls(pa.Table.from_batches([adopt(batch, schema) for batch in stream], schema))
 
     def with_records(self, names: Collection[str]) -> "MemoryReader":
-        return MemoryReader(_with_records(self.table, names), str(self.inputs[0]), self._shapes_vary)
+        return MemoryReader(_with_records(self.table, names), str(self.inputs[0]))
 
     def infer(self, full: bool) -> Inferred:
-        return Inferred(self.table.schema, True, self._shapes_vary)
+        return Inferred(self.table.schema, final=True)
 
     def chunks(self, split: SourceSplit, needs: Needs, small: bool = False) -> Iterator[pa.RecordBatch]:
         yield from self.table.to_batches(_BATCH_ROWS)
@@ -65,7 +65,7 @@ class SampleReader(SourceReader[Decoded]):
         self, inputs: Sequence[Input], inferred: Inferred, chunks: list[list[Decoded]], is_whole: bool
     ) -> None:
         self.inputs = [NamedInput(str(each), parameters=each.parameters) for each in inputs[: len(chunks)]]
-        self.schema, self._inferred = inferred.schema, inferred
+        self.schema = inferred.schema
         self.is_whole = is_whole
         self.has_final_schema = is_whole or inferred.final
         self._chunks = chunks  # of each input
@@ -80,10 +80,10 @@ class SampleReader(SourceReader[Decoded]):
             [replace(part, batch=rows.slice(next(starts), len(part.batch))) for part in parts]
             for parts in self._chunks
         ]
-        return SampleReader(self.inputs, replace(self._inferred, schema=table.schema), chunks, self.is_whole)
+        return SampleReader(self.inputs, Inferred(table.schema, self.has_final_schema), chunks, self.is_whole)
 
     def infer(self, full: bool) -> Inferred:
-        return replace(self._inferred, final=True)
+        return Inferred(self.schema, final=True)
 
     def chunks(self, split: SourceSplit, needs: Needs, small: bool = False) -> Iterator[Decoded]:
         return iter(self._chunks[split.input_index])

@@ -68,10 +68,7 @@ class Plan:
         self.destinations: dict[str, Destination] = {}
         self.binding_mistakes = Mistakes()
         self.context_used: dict[str, set[str]] = {}  # by source: the names such as `record_number`
-        self._varying = {name for name, source in self.sources.items() if source.inferred.shapes_vary}
         for node in self.graph.nodes.values():
-            if not self._varying.isdisjoint(node.inputs):
-                self._varying.add(node.id)
             if all(input_id in self.schemas for input_id in node.inputs):
                 with self.binding_mistakes.under():
                     self._bind(node, answer)
@@ -147,7 +144,7 @@ class Plan:
                 {**declared, **self.graph.parameters.values, **file_parameters}, flows, self.graph.folder
             )
         try:
-            with holdings.answered_by(answer, node.id in self._varying):
+            with holdings.answered_by(answer):
                 return node.processor.bind(schema, binding)
         except PipelineError as error:
             placed = (node.place(self._explained(found)) for found in error.mistakes)

@@ -49,7 +49,6 @@ class SchemaMisfitError(Exception):
 class Inferred(Struct, frozen=True):
     schema: pa.Schema
     final: bool  # False if only a sample was seen
-    shapes_vary: bool = False  # whether other input may have an array or an object where this has a scalar
 
 
 class Split(Struct, frozen=True):

@@ -140,12 +140,6 @@ def test_one_child_can_be_declared_an_array(read, more):
     assert read("<rows><r><t>1</t></r></rows>", more) == [{"t": ["1"]}]
 
 
-def test_a_child_that_never_comes_twice_is_still_an_item(read):
-    text = "<rows><r><t>a</t></r><r><t>b</t></r></rows>"
-    assert read(text, top="steps: [explode: .t]") == [{"t": "a"}, {"t": "b"}]
-    assert read(text, top="steps: [field_selector: {t: '.t[*]'}]") == [{"t": ["a"]}, {"t": ["b"]}]
-
-
 def test_a_record_that_does_not_fit_the_schema_is_bad(read, tmp_path):
     rows = "<r><n>1</n></r><r><n>x</n></r><r><n>1</n><n>2</n></r><r m='1'/><r><n><o/></n></r>"
     assert read(f"<rows xmlns='u'>{rows}</rows>", "schema: {n: long}", top="rejects: bad.jsonl") == [{"n": 1}]

@@ -57,7 +57,7 @@ def test_in_add_and_update_it_starts_from_their_own_item():
 @pytest.mark.parametrize("step", ["field_selector", "add", "update"])
 def test_every_mistake_is_placed_at_its_own_line(step):
     text = f"""\
-from: {{inline: [{{id: 1, boxes: [{{by: 'a, b', lines: [{{qty: 2}}]}}]}}]}}
+from: {{inline: [{{id: 1, boxes: [{{by: a, lines: [{{qty: 2}}]}}]}}]}}
 steps:
   - {step}:
       {".id" if step == "update" else "new"}:

@@ -49,8 +49,8 @@ def test_records_multiply_though_no_later_step_reads_the_array():
 
 
 @pytest.mark.parametrize(
-    ("path", "message"), [(".a.b", "explode .a first"), (".s", "not string"), (".", "one array")]
+    ("path", "message"), [(".a.b", "explode .a first"), (".id", "not long"), (".", "one array")]
 )
 def test_mistakes(path, message):
     with pytest.raises(PipelineError, match=message):
-        run_steps([{"s": "a,b", "a": [{"b": [1]}]}], f"- explode: {path}")
+        run_steps([{"id": 1, "a": [{"b": [1]}]}], f"- explode: {path}")

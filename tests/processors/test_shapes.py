@@ -91,16 +91,10 @@ def test_changes_keep_the_shape(records, step, expected):
 @pytest.mark.parametrize(
     ("records", "step", "words"),
     [
-        (LONE, "update: {'.t[0]': sha256(.)}", "is not an array"),
-        ([{"t": "a,b"}], "update: {'.t[*]': sha256(.)}", "is not an array"),
-        ([{"t": '["a"]'}], "explode: .t", "only an array"),
-        (pa.table({"t": [1]}), "explode: .t", "only an array"),
-        ([{"c": '{"id": 1}'}], "drop: .c.id?", "has no fields"),
-        ([{"c": "a"}], "drop: .c.id", "has no fields"),
-        (pa.table({"c": [1]}), "drop: .c.id?", "has no fields"),
+        (LONE, "update: {'.t[*]': sha256(.)}", "is not an array"),
         ([{"c": {"n": 1, "items": [2]}}], "explode: .c", "only an array"),
         (LONE, "explode: .c", "makes an array of the items.*entries"),
-        ([{"t": "a,b"}], "explode: .t", "to cut the text into items"),
+        (LONE, "explode: .t", "to cut the text into items"),
         (LONE, "add: {n: 'join(.t, \",\")'}", "write {true} after its path"),
         ([{"c": {"sku": "a", "n": 1}}], "add: {n: length(.c)}", r"length\(.c\[\*\]\) to count items"),
         (TAGS[:1], "add: {n: any(.t == 1)}", "give the items and the condition apart"),
@@ -124,36 +118,6 @@ def test_changes_keep_the_shape(records, step, expected):
 def test_refuses_what_would_miss_values(records, step, words):
     with pytest.raises(PipelineError, match=words):
         run_steps(records, f"- {step}")
-
-
-@pytest.mark.parametrize("lone", ["New York", 7, 1.5, True])
-@pytest.mark.parametrize(
-    "step",
-    [
-        "field_selector: {all: '.t[*]', n: 'count(.t[*])', each: 'map(.t, string(.))'}",
-        "update: {'.t[*]': string(.)}",
-        "update: {.t: '.{true}'}",
-        "explode: {path: .t, position: n}",
-        "explode: {path: .t, drop_empty: true}",
-    ],
-)
-def test_a_day_of_lone_values_is_read_as_a_mixed_one(lone, step):
-    day = [{"t": lone}, {"t": None}]
-    assert run_steps(day, f"- {step}") == run_steps([*day, {"t": [lone]}], f"- {step}")[:-1]
-
-
-@pytest.mark.parametrize("values", [["Smith, Jo"], [7], ["a", 7]])
-def test_an_optional_field_of_a_scalar_is_null(values):
-    day = [{"k": 1, "c": value} for value in values]
-    assert column(day, "field_selector: {id: .c.id?.x}") == [None] * len(day)
-    assert column(day, "field_selector: {ids: .c..id?}") == [[]] * len(day)
-    assert run_steps(day, "- update: {.c.id?: mask(.)}\n- drop: .c.card?") == day
-
-
-@pytest.mark.parametrize("path", ["..id?", ".c..id?", ".c.*.id?", ".t.id?"])
-def test_a_path_that_finds_nothing_keeps_nothing(path):
-    records = [{"k": 1, "t": "x", "c": {"secret": "x", "o": {"z": 1}}}]
-    assert run_steps(records, f"- field_selector: [.k, '{path}']") == [{"k": 1}]
 
 
 @pytest.mark.parametrize("name", ["price (.5 off)", "size(cm)", "Total (incl. VAT)"])

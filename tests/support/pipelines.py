@@ -34,10 +34,7 @@ def run_steps_to_table(records, steps, *, folder=".", parameters=None, **other_f
         readers[f"{name}.from"] = (
             MemoryReader(data) if isinstance(data, pa.Table) else MemoryReader.of_records(data)
         )
-    empty = {
-        name: MemoryReader(reader.table.schema.empty_table(), shapes_vary=reader.infer(True).shapes_vary)
-        for name, reader in readers.items()
-    }
+    empty = {name: MemoryReader(reader.table.schema.empty_table()) for name, reader in readers.items()}
     graph = pipeline.graph()
     end = graph.ends["main"]
     tables = []

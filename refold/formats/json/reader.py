@@ -121,7 +121,7 @@ class JsonReader(Reader[Chunk]):
         if cells := survey.record_count * survey.shape.field_count():
             fitting = max(CELLS_PER_CHUNK * survey.byte_count // cells, SMALL_CHUNK_BYTES)
             self.chunk_bytes = min(self.chunk_bytes, fitting)
-        return Inferred(with_changed(survey.schema(), self.typed, as_written), final, shapes_vary=True)
+        return Inferred(with_changed(survey.schema(), self.typed, as_written), final)
 
     @property
     def _compares_names(self) -> bool:

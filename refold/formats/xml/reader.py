@@ -90,8 +90,7 @@ class XmlReader(Reader[_Chunk]):
             each.steps[i - 1] for each in self._typed for i, s in enumerate(each.steps) if s == ELEMENTS
         )
         schema = types.root_schema(shape.field("", {*self._options.arrays, *map(str, starred)}))
-        schema = with_changed(schema, self._typed, lambda _, new: new)
-        return Inferred(schema, next(chunks, None) is None, shapes_vary=True)
+        return Inferred(with_changed(schema, self._typed, lambda _, new: new), next(chunks, None) is None)
 
     def chunks(self, split: Split, small: bool = False) -> Iterator[_Chunk]:
         file, options, path = split.file, self._options, self._options.records or ""
