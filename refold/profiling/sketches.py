@@ -40,7 +40,7 @@ class Tally:
         room = min(MOST_VALUES, _MOST_BYTES * len(self.values) // max(self.values.nbytes, 1))
         self.is_exact &= len(self.values) <= room
         if not self.is_exact:
-            self._keep_smallest(hashes_of(self.values))
+            self._keep_smallest(_hashes(self.values))
         if len(self.values) > room:
             remaining = self.counts - np.partition(self.counts, -room - 1)[-room - 1]
             self.values, self.counts = self.values.filter(remaining > 0), remaining[remaining > 0]
@@ -76,7 +76,7 @@ def as_numbers(values: pa.Array) -> NDArray[Any]:
     return numbers
 
 
-def hashes_of(values: pa.Array) -> NDArray[np.uint64]:
+def _hashes(values: pa.Array) -> NDArray[np.uint64]:
     if pa.types.is_primitive(values.type):
         bits = as_numbers(values).view(np.uint64)
     else:

@@ -7,16 +7,11 @@ from typing import Any
 from msgspec import structs
 from pydantic import BaseModel
 
-from avpath.arrow.needs import Needs
-from avpath.types import root_field
 from refold.commit.retrying import members_of
 from refold.planning.plan import Plan
-from refold.planning.pushdown import narrowed
-from refold.planning.sources import OpenSource
 from refold.plugins.connector import UNKNOWN_TIME
-from refold.plugins.format import SchemaMisfitError
 from refold.plugins.sink import Table
-from refold.plugins.source import FAST_LANE_BYTES, Input
+from refold.plugins.source import Input
 from refold.storage.location import WEB_SCHEMES, File
 
 # Local input up to this size is known by its content, so it may be fetched again before the retry.
@@ -33,37 +28,14 @@ def retry_key(plan: Plan) -> str | None:
     if not has_table and not any(node.target.given_mode in ("append", "create") for node in targets):
         return None
     nodes = graph.upstream(node.id for node in targets)
-    sources = {name: plan.sources[name] for name in nodes if name in plan.sources}
-    files = [file for source in sources.values() for file in source.reader.inputs]
+    files = [file for name in nodes if name in plan.sources for file in plan.sources[name].reader.inputs]
     is_small = sum(file.size for file in files) <= _DIGESTED_BYTES
     inputs = [(str(file).removeprefix(str(graph.folder)), _version(file, is_small)) for file in files]
-    settings: list[Any] = [
-        graph.name,
-        graph.parameters.texts,
-        [structs.asdict(node) for node in nodes.values()],
-    ]
+    settings = [graph.name, graph.parameters.texts, [structs.asdict(node) for node in nodes.values()]]
     settings += graph.unwritten_settings()
-    for name, source in sources.items():
-        if any(each.stamp is None for each in source.reader.inputs):
-            settings.append(_content(source, narrowed(plan).needs[name]))
+    if any(file.stamp is None for file in files):  # a database does not tell of changes, so the day must
+        settings.append(str(graph.as_of))
     return hashlib.sha256(json.dumps([_plain(settings), inputs]).encode()).hexdigest()[:32]
-
-
-def _content(source: OpenSource, needs: Needs) -> int:
-    """A database does not tell of changes, so its records must. They may come in any order."""
-    from avpath.arrow.keys import equality_key
-    from refold.profiling.sketches import hashes_of
-
-    total = 0
-    try:
-        for _, part in source.reader.read(source.inferred, needs, source.reader.work_size >= FAST_LANE_BYTES):
-            keys = equality_key(part.batch.to_struct_array(), root_field(part.batch.schema))
-            total += int(hashes_of(keys).sum()) + part.span
-    except SchemaMisfitError:
-        if source.inferred.final:
-            raise
-        return _content(source.scanned(), needs)
-    return total % 2**64
 
 
 def _version(file: Input, is_small: bool) -> str:

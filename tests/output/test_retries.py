@@ -1,5 +1,6 @@
 """A kill before each file operation in turn, then the same command again."""
 
+import datetime as dt
 import os
 import shutil
 import sqlite3
@@ -246,29 +247,25 @@ def test_a_file_named_like_a_streams_commits_with_the_others(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("settings", "rows", "expected"),
+    ("settings", "day", "expected"),
     [
-        ({"mode": "overwrite"}, "(2), (3)", [2, 3]),
-        ({"mode": "merge", "key": ".id"}, "(2), (3)", [1, 2, 3]),
-        (APPEND, "(2), (3)", [1, 2, 2, 3]),
-        (APPEND, "(1), (2), (3)", [1, 1, 2, 2, 3]),
-        (APPEND, "(2), (1)", [1, 2]),
+        ({"mode": "overwrite"}, 1, [2]),
+        ({"mode": "merge", "key": ".id"}, 1, [1, 2]),
+        (APPEND, 2, [1, 2]),
+        (APPEND, 1, [1]),
     ],
 )
-def test_a_database_that_has_changed_since_a_run_stopped(tmp_path, settings, rows, expected):
+def test_a_database_that_has_changed_since_a_run_stopped(tmp_path, settings, day, expected):
     def sql(name, statement):
         with closing(sqlite3.connect(tmp_path / f"{name}.sqlite")) as database, database:
             return [value for (value,) in database.execute(statement)]
 
-    sql("in", "CREATE TABLE t AS SELECT 1 AS id UNION SELECT 2")
+    sql("in", "CREATE TABLE t AS SELECT 1 AS id")
     sql("b", "CREATE TABLE t (id INTEGER CHECK (id > 1))")
     targets = [{"path": f"{name}.sqlite", "table": "t"} | settings for name in "ab"]
     nightly = pipeline(tmp_path, {"path": "in.sqlite", "table": "t"}, targets)
     with pytest.raises(refold.RunError, match="CHECK"):
-        nightly.run()
-    sql("b", "DROP TABLE t")
-    sql("in", "DELETE FROM t")
-    sql("in", f"INSERT INTO t VALUES {rows}")
-    nightly.run()
-    ordered = "SELECT id FROM t ORDER BY id"
-    assert (sql("a", ordered), sql("b", ordered)) == (expected, sql("in", ordered))
+        nightly.run(as_of=dt.date(2026, 1, 1))
+    sql("in", "UPDATE t SET id = 2")
+    nightly.run(as_of=dt.date(2026, 1, day))
+    assert (sql("a", "SELECT id FROM t ORDER BY id"), sql("b", "SELECT id FROM t")) == (expected, [2])
