@@ -58,7 +58,7 @@ def test_a_field_that_is_only_ever_an_empty_object(tmp_path, table, mode):
 KEYED = [{"id": n, "o": {f"SKU-00{n}1": n}} for n in (2, 3)]
 
 
-@pytest.mark.parametrize("table", LAKES)
+@pytest.mark.parametrize("table", [FILE, "path: t/, format: parquet", *LAKES])
 @pytest.mark.parametrize("mode", ["mode: append", "mode: merge, key: .id"])
 @pytest.mark.parametrize("few", [{}, {"SKU-0051": 5}])
 def test_an_object_is_a_record_on_some_days_and_a_map_on_others(tmp_path, table, mode, few):

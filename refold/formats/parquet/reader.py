@@ -18,9 +18,9 @@ from refold.formats.parquet import weighing
 from refold.formats.parquet.int96 import Int96Unit
 from refold.formats.parquet.leaves import needed_leaves
 from refold.formats.parquet.scanning import ParquetSource, Run
-from refold.formats.parquet.storage import original_schema
+from refold.formats.parquet.storage import original_schema, restorer
 from refold.plugins.format import Decoded, File, Inferred, InputFormat, Reader, Screen, Split, Unreadable
-from refold.schemas.conforming import conformer, needed_part
+from refold.schemas.conforming import needed_part
 from refold.schemas.foreign import adopt
 
 _CHUNK_BYTES = 4 << 20
@@ -151,7 +151,7 @@ class _Projection:
     def _conversion(self, plain: pa.Schema) -> tuple[pa.Schema, Callable[[pa.RecordBatch], pa.RecordBatch]]:
         schema = self.source.adopted(plain)
         try:
-            return schema, conformer(schema, self.target)
+            return schema, restorer(schema, self.target)
         except ValueError as error:
             raise RunError(f"{self.source.file}: {error}") from error
 

@@ -1,6 +1,7 @@
 """How refold's types are stored in Parquet, and found again. docs/formats/parquet.md describes it."""
 
 import json
+from collections.abc import Callable
 
 import pyarrow as pa
 
@@ -11,6 +12,7 @@ from avpath.arrow.numbers import decimal_type
 from refold.base.limits import WIDELY_READ_DIGITS
 from refold.formats.parquet import field_ids
 from refold.schemas import nesting
+from refold.schemas.conforming import conformer
 from refold.schemas.foreign import adopt_schema
 
 DETAILS_KEY = b"refold.details"
@@ -83,6 +85,15 @@ def detailed_schema(plain: pa.Schema, footer: dict[bytes, bytes]) -> pa.Schema:
 def original_schema(stored: pa.Schema) -> pa.Schema:
     """Undoes `stored_schema` and `narrowed_schema`."""
     return nesting.rebuilt(stored, _original_field)
+
+
+def restorer(stored: pa.Schema, target: pa.Schema) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
+    """Conforms stored batches. A placeholder goes first, or a map would take it for an entry."""
+    if not any(_STANDS_FOR in (field.metadata or {}) for _, field in types.walk(types.root_field(stored))):
+        return conformer(stored, target)
+    original = original_schema(stored)
+    restore, conform = conformer(stored, original), conformer(original, target)
+    return lambda batch: conform(restore(batch))
 
 
 def stored_batch(batch: pa.RecordBatch, stored: pa.Schema) -> pa.RecordBatch:

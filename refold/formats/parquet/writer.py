@@ -22,7 +22,6 @@ from refold.formats.parquet import field_ids, storage
 from refold.formats.parquet.footers import MAGIC, Footer, LeafChunk, chunks_in
 from refold.formats.parquet.leaves import leaf_arrays, leaves_of
 from refold.plugins.format import File, FileWriter, Inferred, OutputFormat, Split, Writer
-from refold.schemas.conforming import conformer
 from refold.schemas.evolution import drifted, unfit
 
 Codec = Literal["snappy", "zstd", "gzip", "brotli", "lz4", "none"]
@@ -102,7 +101,7 @@ class _Appender(FileWriter[pa.RecordBatch]):
         self.both = ParquetWriter(schema, new.codec)
         self.both.narrow -= storage.narrowable(new.schema) - new.narrow
         self.file = self.both.start(stream)
-        self.conform = conformer(new.stored, schema)
+        self.conform = storage.restorer(new.stored, schema)
         decode = reader.decoder(Inferred(schema, final=True), EVERYTHING, fast=False)
         for chunk in reader.chunks(Split(existing)):
             if (decoded := decode(chunk)).unreadable:
