@@ -120,6 +120,12 @@ def test_refuses_what_would_miss_values(records, step, words):
         run_steps(records, f"- {step}")
 
 
+@pytest.mark.parametrize("path", ["..id?", ".c..id?", ".c.*.id?"])
+def test_a_path_that_finds_nothing_keeps_nothing(path):
+    records = [{"k": 1, "t": "x", "c": {"secret": "x", "o": {"z": 1}}}]
+    assert run_steps(records, f"- field_selector: [.k, '{path}']") == [{"k": 1}]
+
+
 @pytest.mark.parametrize("name", ["price (.5 off)", "size(cm)", "Total (incl. VAT)"])
 def test_a_name_may_have_brackets(name):
     assert list(run_steps(LONE, f"- rename: {{.t: '{name}'}}")[0]) == ["c", name]
