@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from avpath.kernels import kernel
 from avpath.kernels.machine import (
     BLOCK,
     equal_bits,
     load8,
+    load32,
     load64,
     prefetch,
     store8,
@@ -18,19 +18,16 @@ from avpath.kernels.machine import (
     store64,
     unsigned,
 )
-from refold.formats.json.fast.read_table import ARRAY, BOOLEAN, DOUBLE, LONG, MAP, ROOT, TEXT, UNION
+from refold.formats.json.fast.read_table import ARRAY, BOOLEAN, DOUBLE, LONG, MAP, TEXT, UNION
 from refold.formats.json.fast.scan_kernel import ENTRY
 from refold.formats.json.fast.strings import unescape
 from refold.formats.window import Bytes
 
-Slots = NDArray[np.int64]
-
-_BAND = 8192  # entries
-_LOOK_AHEAD = 32  # rows
+_LOOK_AHEAD = 32 * ENTRY
 _LOW_HALF = 0xFFFFFFFF
-_VALUE_BITS = np.zeros(MAP + 1, np.uint8)
-_VALUE_BITS[[BOOLEAN, UNION, LONG, DOUBLE]] = [1, 16, 64, 64]
-_VALUE_BITS[TEXT:] = 32
+_VALUE_BYTES = np.zeros(MAP + 1, np.uint8)
+_VALUE_BYTES[[BOOLEAN, UNION, LONG, DOUBLE]] = [1, 2, 8, 8]
+_VALUE_BYTES[TEXT:] = 4
 
 
 @kernel
@@ -49,21 +46,16 @@ def lay_out(tape: Bytes, nodes: Any) -> int:
         if node.union:
             nodes[unsigned(node.union)].present += node.present
             nodes[unsigned(node.union)].rows += node.rows
-    size = rows = 0
+    size = 0
     for number in range(len(nodes)):
         node = nodes[unsigned(number)]
         node.rows = nodes[unsigned(node.counter)].rows
-        node.first_slot, rows = rows, _after(rows, node.rows)
         node.validity = size
-        node.values = size = _after(size, node.rows >> 3)
-        node.characters = size = _after(size, (node.rows + 1) * load8(_VALUE_BITS, node.storage) >> 3)
+        node.values = size = _after(size, node.rows)
+        node.characters = size = _after(size, (node.rows + 1) * load8(_VALUE_BYTES, node.storage))
         node.size *= (node.storage >= TEXT) & (node.storage < ARRAY)
         size = _after(size, node.size + BLOCK)
     return size
-
-
-def slot_count(nodes: Any) -> int:
-    return _after(int(nodes["first_slot"][-1]), int(nodes["rows"][-1]) + _LOOK_AHEAD)
 
 
 def _after(start: int, size: int) -> int:
@@ -71,84 +63,61 @@ def _after(start: int, size: int) -> int:
 
 
 @kernel
-def fill(text: Bytes, tape: Bytes, nodes: Any, slots: Slots, flags: Bytes, arena: Bytes) -> None:
-    """Each row of a node has a slot, and a flag that is 0 at first and is set if the slot has a value."""
-    for node in nodes:
-        node.size = 0
-    at = 0
-    while at < len(tape):
-        at = _sort_band(tape, at, nodes, slots, flags)
-        for node in nodes:
-            if (node.storage >= TEXT) & (node.storage < ARRAY):
-                _put_texts(arena, node, nodes[unsigned(node.counter)].row, slots, flags, text)
+def fill(text: Bytes, tape: Bytes, nodes: Any, arena: Bytes) -> None:
     for number in range(len(nodes)):
         node = nodes[unsigned(number)]
-        first, storage, values = node.first_slot, node.storage, node.values
-        own, is_set = slots[first : first + node.rows], flags[first:]
-        _pack_bits(arena, node.validity, is_set, len(own))
-        if storage >= ARRAY:
-            _put_offsets(arena, values, own, is_set, nodes[unsigned(node.first_member)].row)
-        elif storage >= TEXT:
-            store32(arena, values, 0)
-        elif storage >= LONG:
-            for row in range(len(own)):
-                store64(arena, values + 8 * row, _value(own, is_set, row))
-        elif storage == UNION:
-            for row in range(len(own)):
-                store16(arena, values + 2 * row, _value(own, is_set, row))
-        elif storage == BOOLEAN:
-            for row in range(len(own)):
-                store8(is_set, row, _value(own, is_set, row))
-            _pack_bits(arena, values, is_set, len(own))
+        # Values that will all be written need no zeros first.
+        is_whole = (node.storage >= LONG) & (node.present == node.rows)
+        for at in range(node.validity, node.values + 8 if is_whole else node.characters, 8):
+            store64(arena, at, 0)
+        node.size = 0
 
-
-def _sort_band(tape: Bytes, at: int, nodes: Any, slots: Slots, flags: Bytes) -> int:
-    """Takes whole records, so few that their text stays in the processor's cache. Gives where they end.
-
-    The slot of an array or a map gets its first member's row.
-    """
-    end = min(at + (_BAND + len(nodes)) * ENTRY, len(tape))
-    while end < len(tape) and load64(tape, end) != ROOT:
-        end += ENTRY
-    while at < end:
+    for at in range(0, len(tape), ENTRY):
         number, value = load64(tape, at), load64(tape, at + 8)
+        coming = load64(tape, min(at + _LOOK_AHEAD, len(tape)) - 8)
+        prefetch(text, min(coming & _LOW_HALF, len(text) - 1))  # the scan has long since moved past it
         node = nodes[unsigned(abs(number))]
         counter = nodes[unsigned(node.counter)]
         row = counter.row = counter.row + node.counts
-        slot = unsigned(node.first_slot + row - 1)
-        slots[slot], flags[slot] = value + nodes[unsigned(node.first_member)].row, number > 0
+        storage, values = node.storage, node.values
+        store8(arena, node.validity + row - 1, number > 0)
         if node.union:
-            slot = unsigned(nodes[unsigned(node.union)].first_slot + row - 1)
-            slots[slot], flags[slot] = node.tag, 1
-        at += ENTRY
-    return end
+            union = nodes[unsigned(node.union)]
+            store8(arena, union.validity + row - 1, 1)
+            store16(arena, union.values + 2 * row - 2, node.tag)
+        if storage >= ARRAY:
+            store32(arena, values + 4 * row - 4, nodes[unsigned(node.first_member)].row + 1)
+        elif storage >= TEXT:
+            characters, size = node.characters, node.size
+            store32(arena, values + 4 * row - 4, size + 1)
+            node.size = unescape(arena, characters + size, text, value & _LOW_HALF, value >> 32) - characters
+        elif storage >= LONG:
+            store64(arena, values + 8 * row - 8, value)
+        elif storage == BOOLEAN:
+            store8(arena, values + row - 1, value)
+
+    for number in range(len(nodes)):
+        node = nodes[unsigned(number)]
+        _pack_bits(arena, node.validity, node.rows)
+        if node.storage == BOOLEAN:
+            _pack_bits(arena, node.values, node.rows)
+        elif node.storage >= TEXT:
+            _finish_offsets(
+                arena, node, node.size if node.storage < ARRAY else nodes[unsigned(node.first_member)].row
+            )
 
 
-def _value(slots: Slots, flags: Bytes, row: int) -> int:
-    return int(slots[unsigned(row)] & -load8(flags, row))
-
-
-def _pack_bits(arena: Bytes, start: int, flags: Bytes, rows: int) -> None:
+def _pack_bits(arena: Bytes, start: int, rows: int) -> None:
+    """They were stored as bytes, which need not wait for their neighbours."""
     for row in range(0, rows, BLOCK):
-        store32(arena, start + (row >> 3), equal_bits(flags, row, 1))
+        store32(arena, start + (row >> 3), equal_bits(arena, start + row, 1))
 
 
-def _put_offsets(arena: Bytes, offsets: int, slots: Slots, flags: Bytes, offset: int) -> None:
-    """A row without a value starts where the next does."""
-    store32(arena, offsets + 4 * len(slots), offset)
-    for row in range(len(slots) - 1, -1, -1):
-        offset = slots[unsigned(row)] if load8(flags, row) else offset
-        store32(arena, offsets + 4 * row, offset)
-
-
-def _put_texts(arena: Bytes, node: Any, rows: int, slots: Slots, flags: Bytes, text: Bytes) -> None:
-    """Goes on from the rows that are done."""
-    first, characters, offsets = node.first_slot, node.characters, node.values + 4
-    end = characters + node.size
-    for row in range(node.filled, rows):
-        coming = slots[unsigned(first + row + _LOOK_AHEAD)]
-        prefetch(text, min(coming & _LOW_HALF, len(text) - 1))  # the scan has long since moved past it
-        span = _value(slots, flags, first + row)
-        end = unescape(arena, end, text, span & _LOW_HALF, span >> 32)
-        store32(arena, offsets + 4 * row, end - characters)
-    node.filled, node.size = rows, end - characters
+def _finish_offsets(arena: Bytes, node: Any, offset: int) -> None:
+    """They were stored plus 1. A row without one starts where the next does."""
+    values = node.values
+    store32(arena, values + 4 * node.rows, offset)
+    for at in range(values + 4 * node.rows - 4, values - 4, -4):
+        stored = load32(arena, at)
+        offset = stored - 1 if stored else offset
+        store32(arena, at, offset)

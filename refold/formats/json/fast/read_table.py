@@ -49,12 +49,11 @@ NODE = np.dtype(
             "present",
             "size",  # of its text
             # Where its buffers lie in the arena, and how far they are filled.
-            "first_slot",
             "validity",
             "values",
             "characters",
             "row",
-            "filled",  # the rows whose text is copied; a tally has its own use for it
+            "filled",  # for a tally
         )
     ],
     align=True,

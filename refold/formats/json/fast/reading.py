@@ -12,7 +12,7 @@ from avpath.arrow.needs import EVERYTHING, Needs
 from refold.formats.json.cells import Widths
 from refold.formats.json.chunks import Chunk, Offsets, Spans
 from refold.formats.json.fast import read_table
-from refold.formats.json.fast.fill_kernel import fill, lay_out, slot_count
+from refold.formats.json.fast.fill_kernel import fill, lay_out
 from refold.formats.json.fast.keys import GUESS, GUESSES
 from refold.formats.json.fast.read_table import ReadTable
 from refold.formats.json.fast.scan_kernel import BLANK, ENTRY, TAKEN, find_newlines, scan
@@ -62,9 +62,7 @@ class FastReader:
         self, chunk: Chunk, nodes: Nodes, tape: Bytes, outcomes: Bytes
     ) -> tuple[pa.StructArray, Offsets, Offsets] | None:
         arena = pa.allocate_buffer(lay_out(tape, nodes))
-        flags = np.zeros(slot_count(nodes), np.uint8)
-        slots = scratch.area("slots", 8 * len(flags)).view(np.int64)
-        fill(chunk.text, tape, nodes, slots, flags, np.frombuffer(arena, np.uint8))
+        fill(chunk.text, tape, nodes, np.frombuffer(arena, np.uint8))
         try:
             rows = self._array(read_table.ROOT, nodes[_EXTENT].tolist(), arena)
         except ValueError:
