@@ -3,6 +3,7 @@ import pyarrow as pa
 from pydantic import Field, field_validator
 
 import avpath
+from avpath.arrow.columns import to_mask
 from refold.plugins.binding import Binding, ExpressionText, FlowName
 from refold.plugins.processor import Processor, Rows, RowStep
 
@@ -37,7 +38,7 @@ class Filter(Processor):
             keep = condition.test(batch)
             if keep.false_count == 0:
                 return batch
-            return Rows(batch.filter(keep), np.flatnonzero(keep.to_numpy(zero_copy_only=False)))
+            return Rows(batch.filter(keep), np.flatnonzero(to_mask(keep)))
 
         return RowStep(
             schema, apply, lambda needs: needs | condition.needs, condition.can_fail, only_filters=True

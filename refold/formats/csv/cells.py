@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from avpath.arrow.columns import text_bytes
+from avpath.arrow.columns import from_mask, text_bytes
 from refold.formats.csv.cutting import Chunk
 from refold.formats.csv.dialect import Row, matches
 from refold.formats.csv.layout import Layout
@@ -84,7 +84,7 @@ def _is_clean(chunk: Chunk, first: pa.StringArray) -> bool:
     starts = "|".join(
         [r"# |---|===|\x{feff}", *(f"{re.escape(text_of(cell))} *$" for cell in layout.suspects)]
     )
-    cells = first.filter(is_suspect[lower, np.minimum(sizes, _LONG)])
+    cells = first.filter(from_mask(is_suspect[lower, np.minimum(sizes, _LONG)]))
     if len(cells) and matches(cells, f"(?i)^ *(?:{starts})"):
         return False
     for start in range(0, len(text) if layout.figures else 0, _STRETCH):
