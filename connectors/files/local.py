@@ -137,9 +137,9 @@ class _DurableFile(io.FileIO):
         written = super().write(data)
         self._unflushed += written
         if self._unflushed >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            # Linux starts writing these pages out and does not wait, which leaves little for the last fsync.
-            start = max(self.tell() - self._unflushed, 0)
-            os.posix_fadvise(self.fileno(), start, self._unflushed, os.POSIX_FADV_DONTNEED)
+            # Linux starts writing the new pages out, which leaves little for the last fsync. It frees those
+            # that are written, so that the same few serve the whole file.
+            os.posix_fadvise(self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             self._unflushed = 0
         return written
 
