@@ -150,6 +150,12 @@ def test_small_batches_share_row_groups_and_only_repeating_leaves_get_dictionari
     assert (unique.has_dictionary_page, unique.compression, unique.statistics.max) == (False, "ZSTD", 399)
 
 
+@pytest.mark.parametrize(("run", "is_coded"), [(3, False), (50, True), (120_000, True)])
+def test_runs_get_a_dictionary_only_if_they_are_few(tmp_path, run, is_coded):
+    path = write(tmp_path / "a", pa.record_batch({"parent": np.arange(120_000) // run}))
+    assert pq.read_metadata(path).row_group(0).column(0).has_dictionary_page == is_coded
+
+
 @pytest.mark.parametrize("group_rows", [700, 50_000, 10**6])
 def test_splits_and_chunks_in_any_order_give_each_row_once(tmp_path, group_rows):
     source = reader(foreign(tmp_path / "a", {"n": range(150_000)}, row_group_size=group_rows))
