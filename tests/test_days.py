@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from refold.errors import RunError
+from refold.errors import RefoldError, RunError
 from support.pipelines import json_lines, pipeline_of
 
 FILE, SQLITE = "path: t.parquet", "path: t.sqlite, table: t"
@@ -53,6 +53,12 @@ def test_a_field_that_is_only_ever_an_empty_object(tmp_path, table, mode):
     found = loaded(tmp_path, table, mode, [{"id": 4, "o": {"a": 1}, "l": [{}]}])
     assert [record["o"] for record in found] == [{"a": None}, None, {"a": None}, {"a": 1}]
     assert [record["l"] for record in found] == [[{}], [], None, [{}]]
+
+
+@pytest.mark.parametrize("table", LAKES)
+def test_a_record_like_the_stand_in_for_an_empty_one_is_refused(tmp_path, table):
+    with pytest.raises(RefoldError, match="`rename` that field"):
+        loaded(tmp_path, table, "mode: append", [{"id": 1, "o": {"$empty": True}}])
 
 
 KEYED = [{"id": n, "o": {f"SKU-00{n}1": n}} for n in (2, 3)]

@@ -9,7 +9,7 @@ from avpath import types
 from avpath.arrow.needs import Route
 from avpath.arrow.wording import dotted
 from refold.base.limits import WIDELY_READ_DIGITS
-from refold.formats.parquet.storage import stored_batch
+from refold.formats.parquet.storage import FILLED_RECORD, stored_batch
 from refold.schemas import nesting
 from refold.schemas.conforming import conformer
 from refold.schemas.foreign import adopt, adopt_schema
@@ -18,8 +18,6 @@ KINDS = (
     *("null", "boolean", "int", "long", "float", "double", "decimal", "string", "enum", "bytes", "fixed"),
     *("date", "timestamp", "local_timestamp", "record", "array", "map"),
 )
-# As in a Parquet file, this always null field fills a record that has no other.
-PLACEHOLDER = pa.field("$empty", pa.bool_())
 Converter = Callable[[pa.RecordBatch], pa.RecordBatch]
 
 
@@ -38,7 +36,7 @@ def storable(schema: pa.Schema) -> pa.Schema:
         elif types.is_bytes(kind):
             kind = pa.binary()
         elif route and kind == pa.struct([]):
-            kind = pa.struct([PLACEHOLDER])
+            kind = FILLED_RECORD
         return pa.field(field.name, kind)
 
     return nesting.rebuilt(schema, nearest)
@@ -48,7 +46,7 @@ def as_read(stored: pa.Schema) -> pa.Schema:
     """A table's schema in refold's types."""
 
     def emptied(field: pa.Field, _: Route) -> pa.Field:
-        return field.with_type(pa.struct([])) if field.type == pa.struct([PLACEHOLDER]) else field
+        return field.with_type(pa.struct([])) if field.type == FILLED_RECORD else field
 
     return nesting.rebuilt(adopt_schema(stored), emptied)
 
@@ -87,10 +85,8 @@ def retyped(stored: pa.Schema, new: pa.Schema) -> Iterator[tuple[Route, pa.DataT
     fields = dict(types.walk(types.root_field(new)))
     for route, old in types.walk(types.root_field(stored)):
         kind = fields.get(route, old).type
-        is_filled = (*route, PLACEHOLDER.name) not in fields and PLACEHOLDER.name in getattr(
-            old.type, "names", ()
-        )
-        if is_filled or (kind != old.type and not (kind.id == old.type.id and pa.types.is_nested(kind))):
+        is_same_holder = kind.id == old.type.id and pa.types.is_nested(kind) and old.type != FILLED_RECORD
+        if kind != old.type and not is_same_holder:
             yield route, old.type, kind
 
 

@@ -16,6 +16,7 @@ from avpath import types
 from avpath.errors import BadValuesError, did_you_mean
 from refold.base.threads import in_order, usable_cores
 from refold.errors import RunError, mistake
+from refold.formats.parquet.storage import FILLED_RECORD
 from refold.plugins.component import one_or_list
 from refold.plugins.processor import Records
 from refold.plugins.sink import Changes, Sink, Table, TableOutput, Verdict
@@ -134,6 +135,10 @@ class LakeTable(Table):
             )
         if self.mode == "overwrite_partitions" and not self.partitioning(version):
             raise self.refusal("it has no partitions to overwrite", "set `partition_by`, or another `mode`")
+        for route, field in types.walk(types.root_field(self.schema)):
+            if route and field.type == FILLED_RECORD:
+                cause = f"{spelled(route)} has only `$empty`, which stands for a record without fields"
+                raise self.refusal(cause, "`rename` that field")
         self.wanted(version)
 
     def refusal(self, cause: str, hint: str) -> RunError:

@@ -17,7 +17,7 @@ from refold.schemas.foreign import adopt_schema
 
 DETAILS_KEY = b"refold.details"
 # Parquet has no record without fields, and no fixed size of 0.
-_PLACEHOLDER = pa.field("$empty", pa.bool_())
+FILLED_RECORD = pa.struct({"$empty": pa.bool_()})
 _STANDS_FOR = b"refold.stands_for"
 _WAS = b"refold.was"  # the unit or the precision of a type that was narrowed
 _STOOD_FOR = {b"{}": pa.struct([]), b"fixed(0)": pa.binary(0)}
@@ -111,7 +111,7 @@ def _place(field: pa.Field, route: Route) -> str:
 def _stored_field(field: pa.Field, _: Route) -> pa.Field:
     for name, kind in _STOOD_FOR.items():
         if field.type == kind:
-            stand_in = pa.struct([_PLACEHOLDER]) if pa.types.is_struct(kind) else pa.binary()
+            stand_in = FILLED_RECORD if pa.types.is_struct(kind) else pa.binary()
             return field.with_type(stand_in).with_metadata({**(field.metadata or {}), _STANDS_FOR: name})
     return field
 
@@ -119,7 +119,7 @@ def _stored_field(field: pa.Field, _: Route) -> pa.Field:
 def _original_field(field: pa.Field, _: Route) -> pa.Field:
     metadata = field.metadata or {}
     kind = _STOOD_FOR.get(metadata.pop(_STANDS_FOR, b""), field.type)
-    if kind == pa.struct([]) and field.type != pa.struct([_PLACEHOLDER]):  # another tool added columns
+    if kind == pa.struct([]) and field.type != FILLED_RECORD:  # another tool added columns
         kind = field.type
     if was := metadata.pop(_WAS, b"").decode():
         kind = (
@@ -129,7 +129,7 @@ def _original_field(field: pa.Field, _: Route) -> pa.Field:
 
 
 def _stored_children(records: pa.Array, fields: pa.Schema | pa.StructType) -> list[pa.Array]:
-    children = records.flatten() or [pa.nulls(len(records), _PLACEHOLDER.type)]
+    children = records.flatten() or [pa.nulls(len(records), FILLED_RECORD[0].type)]
     stored = []
     for child, field in zip(children, fields, strict=True):
         # Parquet refuses a null in a required field even where a null parent hides it.
