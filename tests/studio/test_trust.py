@@ -218,6 +218,7 @@ def test_the_keyboard_reaches_each_problem_and_accepts_its_suggestion(studio, op
     opened(right.replace("upper", "uper").replace("city", "cty").replace(".age", ".aeg"))
     for _ in range(3):
         studio.page.keyboard.press("F8")
+        studio.settle()  # the field may have the focus already, and its form is drawn again
         expect(studio.page.locator("[aria-invalid]")).to_be_focused()
         studio.page.keyboard.press("Tab")
         expect(studio.settings.get_by_role("button", name=re.compile("^Use "))).to_be_focused()
