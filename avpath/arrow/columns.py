@@ -28,6 +28,14 @@ def validity(array: pa.Array) -> Mask | None:
     return to_mask(array.is_valid()) if array.null_count else None
 
 
+def has_values(records: pa.Array) -> Mask:
+    """Which records have a field that is not null."""
+    found = np.zeros(len(records), bool)
+    for child in records.flatten():
+        found |= to_mask(child.is_valid())
+    return found
+
+
 def to_mask(booleans: pa.Array) -> Mask:
     """Null counts as false."""
     if len(booleans) == 0:

@@ -113,10 +113,9 @@ def _with_keyed_items(union: pa.Field, tag: int) -> Converted:
 def _without_empty_objects(values: pa.Array, union: pa.Field) -> pa.Array:
     """`{}` beside arrays stands for `[]`. As a record, it has only nulls."""
     for tag, option in enumerate(types.branches(union)):
-        if types.is_record(option) and not types.details(option):
+        if shapes.may_be_lone(option):
             lone = _of_branch(values, tag)
-            is_filled = np.any([View(child).not_null() for child in lone.flatten()], axis=0)
-            if len(empty := np.flatnonzero(View(lone).not_null() & ~is_filled)):
+            if len(empty := np.flatnonzero(View(lone).not_null() & ~columns.has_values(lone))):
                 values = emptied(values, union, empty)
     return values
 

@@ -139,7 +139,7 @@ class LakeTable(Table):
             if route and field.type == FILLED_RECORD:
                 cause = f"{spelled(route)} has only `$empty`, which stands for a record without fields"
                 raise self.refusal(cause, "`rename` that field")
-        self.wanted(version)
+        self.wanted(version)  # refuses a drift that the table cannot take
 
     def refusal(self, cause: str, hint: str) -> RunError:
         return RunError(f"cannot write {self}: {cause}\n  {hint}")

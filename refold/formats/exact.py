@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from avpath import types
-from avpath.arrow.columns import blaming, list_of, offsets_of, refuse, struct_like, to_mask
+from avpath.arrow.columns import blaming, has_values, list_of, offsets_of, refuse, struct_like, to_mask
 from avpath.arrow.printing import scalar_text
 from avpath.arrow.shapes import may_be_lone
 from avpath.arrow.wording import does_not_fit
@@ -72,9 +72,8 @@ def _as_array(source: pa.Field, target: pa.Field, path: str) -> Convert:
             is_json = to_mask(pc.match_substring_regex(items, r"(?s)^\s*\[.*\]\s*$"))
             with blaming(None, f"{path}: "):
                 refuse(is_json, "{} may be one item or an array; `parse_json` reads it as an array", items)
-        is_item = present = to_mask(items.is_valid())
-        if may_be_lone(source):  # `{}` is no item
-            is_item = np.any([present & False, *(to_mask(child.is_valid()) for child in items.flatten())], 0)
+        present = to_mask(items.is_valid())
+        is_item = has_values(items) if may_be_lone(source) else present  # `{}` is no item
         return list_of(
             target.type, offsets_of(is_item.astype(np.int64)), convert(items).filter(is_item), present
         )

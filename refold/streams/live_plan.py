@@ -41,8 +41,7 @@ class LivePlan:
             plan.graph.mistakes += streaming_mistakes(plan)
             self.plan = plan = verified(plan)
         self.reads, self.writes = read_streams(graph), written_streams(graph)
-        targets = graph.targets
-        self.files = {node.id: node.target for node in targets if node.id not in self.writes}
+        self.files = {node.id: node.target for node in graph.targets if node.id not in self.writes}
         self.rejects = rejects_destination(graph)
         self.schemas = {node_id: value_schema(plan, node_id) for node_id in self.reads | self.writes}
         on_broker = (node_id for node_id, stream in self.reads.items() if places.broker_of(stream))
